@@ -1,0 +1,88 @@
+//! The precompiled kernels that compiled code calls, and their shapes.
+
+/// A size that is fixed, or is the call's [`count`](crate::Call::count).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Size {
+    Fixed(usize),
+    Count,
+}
+
+impl Size {
+    #[inline(always)]
+    pub fn given(self, count: usize) -> usize {
+        match self {
+            Size::Fixed(size) => size,
+            Size::Count => count,
+        }
+    }
+}
+
+/// What a matrix product is added to.
+///
+/// All but `Accumulate` may overwrite the rest of the last vector of each row of the result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Addend {
+    Nothing,
+    /// `bias[i]` in row `i`.
+    RowBias,
+    /// `bias[j]` in column `j`.
+    ColumnBias,
+    /// What the result held before.
+    Accumulate,
+}
+
+/// How a product reads its right factor, which decides what it puts side by side in a vector.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Form {
+    /// `c[i][j] = Σ a[i * a_row + k * a_depth] * b[k * b_step + j]`.
+    Broadcast,
+    /// `c[i][j] = Σ a[i * a_row + k] * b[j * b_step + k]`.
+    Dots,
+    /// `c[i * depth + k][j] += a[i * a_row + j] * b[k * b_step + j]`: an outer product in each lane.
+    Outer,
+}
+
+/// A matrix product over `i < rows`, `j < columns` and `k < depth`. Row `i` of the result starts
+/// at `i * c_row`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Product {
+    pub form: Form,
+    pub addend: Addend,
+    pub rows: usize,
+    pub columns: Size,
+    pub depth: Size,
+    pub a_row: usize,
+    pub a_depth: usize,
+    pub b_step: usize,
+    pub c_row: usize,
+}
+
+/// A function that takes more than an instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Transcendental {
+    Exp,
+    Log,
+    Tanh,
+    Sigmoid,
+    Softplus,
+    Sin,
+    Cos,
+    Tan,
+    Atan,
+    Sinh,
+    Cosh,
+    Erf,
+    LogGamma,
+    Pow,
+    Atan2,
+}
+
+/// A function applied to `rows` runs of `columns` values, which start `stride` apart. It may
+/// overwrite the rest of the last vector of each run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Map {
+    pub function: Transcendental,
+    pub rows: usize,
+    pub columns: Size,
+    pub stride: usize,
+}

@@ -1,0 +1,16 @@
+//! All that ml-oracle's compiler and runtime share: the description of a model, the layout of its
+//! buffers, and the one signature of its functions. This crate holds no logic.
+
+#![forbid(unsafe_code)]
+
+mod call;
+mod kernel;
+mod model;
+mod program;
+mod settings;
+
+pub use call::*;
+pub use kernel::*;
+pub use model::*;
+pub use program::*;
+pub use settings::*;

@@ -1,0 +1,205 @@
+//! What a model is made of, as far as data, training and reports need to know.
+
+use std::ops::Range;
+
+use crate::{Program, Settings};
+
+#[derive(Clone, Debug)]
+pub struct Model {
+    pub name: Option<String>,
+    pub precision: Precision,
+    pub parameters: Vec<Parameter>,
+    pub learned: Vec<Learned>,
+    pub inputs: Vec<Input>,
+    pub outputs: Vec<Output>,
+    /// Further quantities that predictions report, after the outputs.
+    pub shown: Vec<Quantity>,
+    /// One for each number in the state; none in a static model.
+    pub states: Vec<State>,
+    pub time: Option<Time>,
+    /// The numbers that the functions read from each row.
+    pub columns: Vec<Column>,
+    pub settings: Settings,
+    pub program: Program,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Precision {
+    F32,
+    #[default]
+    F64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Parameter {
+    pub name: String,
+    /// Empty for a scalar; rows and columns for a matrix.
+    pub shape: Vec<usize>,
+    /// Where its values start: among the shared ones, or among a row's own if it has `per`.
+    pub offset: usize,
+    pub start: Start,
+    pub lower: f64,
+    pub upper: f64,
+    pub per: Option<Per>,
+}
+
+impl Parameter {
+    pub fn width(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// Whether it belongs to a learned function.
+    pub fn is_weight(&self) -> bool {
+        matches!(self.start, Start::Random(_))
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Start {
+    Given(Vec<f64>),
+    /// Uniform within this distance of 0.
+    Random(f64),
+    /// The start of the state at this place in [`Model::states`], guessed from its measurements.
+    Estimated(usize),
+}
+
+/// What a parameter has one value for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Per {
+    Experiment,
+    Column(String),
+}
+
+/// A learned function. It computes `offset + size * network((x - centre) * factor)`.
+#[derive(Clone, Debug)]
+pub struct Learned {
+    pub name: String,
+    pub arguments: Vec<Argument>,
+    pub width: usize,
+    /// The architecture, for people to read.
+    pub architecture: String,
+    /// Its weights and biases, as places in [`Model::parameters`].
+    pub parameters: Range<usize>,
+    /// Where its centres, factors, offsets and sizes follow each other among the scales.
+    pub scales: usize,
+    /// For each number of the result, the column of measurements that it predicts directly.
+    pub predicts: Vec<Option<usize>>,
+    /// How many different calls on the rows of the data the survey reports.
+    pub calls: usize,
+    /// Whether states change through it.
+    pub drives_states: bool,
+}
+
+impl Learned {
+    /// How many numbers its arguments hold.
+    pub fn arity(&self) -> usize {
+        self.arguments.iter().map(|argument| argument.width).sum()
+    }
+
+    /// Where its centres, factors, offsets and sizes lie among the scales.
+    pub fn scale_places(&self) -> [Range<usize>; 4] {
+        let (arguments, results) = (self.scales, self.scales + 2 * self.arity());
+        let part = |start: usize, place: usize, length: usize| {
+            start + place * length..start + (place + 1) * length
+        };
+        [
+            part(arguments, 0, self.arity()),
+            part(arguments, 1, self.arity()),
+            part(results, 0, self.width),
+            part(results, 1, self.width),
+        ]
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Argument {
+    pub name: String,
+    pub width: usize,
+    pub range: Option<[f64; 2]>,
+    /// What the boxes of the objective cover of it.
+    pub spanned: Option<[f64; 2]>,
+}
+
+/// Which columns of a file hold a variable.
+#[derive(Clone, Debug)]
+pub enum Headers {
+    Named(Vec<String>),
+    /// All from the first to the last, in the file's order.
+    Run(String, String),
+}
+
+#[derive(Clone, Debug)]
+pub struct Input {
+    pub name: String,
+    pub headers: Headers,
+    pub width: usize,
+    pub kind: InputKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum InputKind {
+    /// Keeps its value until the next row that has one.
+    Held,
+    Linear,
+    /// Read by `jump` alone, so an empty cell is 0.
+    Impulse,
+    /// Labels, as a one-hot vector.
+    Class,
+}
+
+#[derive(Clone, Debug)]
+pub struct Output {
+    pub name: String,
+    pub headers: Headers,
+    pub width: usize,
+    pub class: bool,
+    /// Its first column of measurements. A classifier has a one-hot column for each class.
+    pub observed: usize,
+    /// Where the reciprocals of its columns' variances start among the scales.
+    pub scales: usize,
+}
+
+impl Output {
+    /// How many columns of measurements it has.
+    pub fn observed_width(&self) -> usize {
+        if self.class { self.width.max(2) } else { self.width }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Quantity {
+    pub name: String,
+    pub width: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct State {
+    pub name: String,
+    /// The column that measures it directly.
+    pub observed: Option<usize>,
+    pub has_der: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct Time {
+    pub name: String,
+    pub clock: Clock,
+    /// When each experiment starts, if not at its first row.
+    pub start: Option<f64>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Clock {
+    Column(String),
+    Every(f64),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Column {
+    /// An input's value `lag` rows earlier.
+    Input { input: usize, element: usize, lag: usize },
+    /// NaN where it is missing.
+    Observed { output: usize, element: usize },
+    /// The first measured value in the row's experiment.
+    First { output: usize, element: usize },
+}

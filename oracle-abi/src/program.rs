@@ -1,0 +1,184 @@
+//! A model's functions and the layout of their buffers.
+//!
+//! A lane buffer is a list of slots, each [`Stage::stride`] values long: one for each lane.
+
+use std::ops::Range;
+
+use crate::FunctionId;
+
+#[derive(Clone, Debug, Default)]
+pub struct Program {
+    pub functions: Vec<Function>,
+    pub shared: Shared,
+    /// The length of the `sums` of a gradient, with each stage's partial sums at its end.
+    pub sums: usize,
+    /// How many values of `per` parameters a row reads.
+    pub locals: usize,
+    pub once: Once,
+    pub domains: Vec<Domain>,
+    pub terms: Vec<Term>,
+    /// How many passes over the data must precede the one that takes the gradient: 0 where the
+    /// objective is linear in its terms.
+    pub passes: usize,
+    /// Present where the objective is a sum of squares.
+    pub squares: Option<Squares>,
+    /// Whether the objective is a negative log-likelihood.
+    pub likelihood: Option<Likelihood>,
+    pub dynamics: Option<Dynamics>,
+    /// The outputs, then the shown quantities.
+    pub predict: Stage,
+    /// Each state's rate of change, then the outputs, then the arguments of every call of each
+    /// learned function.
+    pub survey: Stage,
+    /// Each learned function, on columns that are its arguments.
+    pub learned: Vec<Stage>,
+}
+
+/// How long the buffers of a call must be, before their [slack](crate::SLACK). One that is not
+/// used has length 0, and needs none.
+#[derive(Clone, Debug, Default)]
+pub struct Function {
+    pub name: String,
+    /// The most lanes that it takes.
+    pub stride: usize,
+    pub frame: usize,
+    /// Whether it reads `count` frames, each `frame` long.
+    pub many_frames: bool,
+    pub work: usize,
+    pub sums: usize,
+}
+
+/// The layout of the `shared` buffer. Up to `totals.end`, `sums` has the same.
+#[derive(Clone, Debug, Default)]
+pub struct Shared {
+    /// How many parameters there are without `per`. They come first.
+    pub parameters: usize,
+    /// Where the values end that follow from the parameters and that lanes read.
+    pub active: usize,
+    /// The sum of each term.
+    pub totals: Range<usize>,
+    /// How many cells each term sums.
+    pub counts: Range<usize>,
+    pub scales: Range<usize>,
+    pub objective: usize,
+    /// Holds 1 throughout: a sum is a product with it.
+    pub ones: Range<usize>,
+    pub length: usize,
+}
+
+/// The functions that run once in an evaluation, outside all lanes.
+#[derive(Clone, Debug, Default)]
+pub struct Once {
+    /// Computes the shared values that lanes read.
+    pub prepare: Option<FunctionId>,
+    /// Moves the sums of prepared values on to the parameters and totals behind them.
+    pub pull: Option<FunctionId>,
+    /// Computes the objective from the totals.
+    pub objective: Option<FunctionId>,
+    /// Adds the objective's derivatives with respect to the totals.
+    pub weigh: Option<FunctionId>,
+    /// Adds its derivatives with respect to the parameters, at fixed totals.
+    pub penalise: Option<FunctionId>,
+}
+
+/// Some of a model's expressions, evaluated in lanes.
+///
+/// The frame's slots are the states, the feeds, the results, and then the stage's own.
+#[derive(Clone, Debug, Default)]
+pub struct Stage {
+    pub stride: usize,
+    pub states: usize,
+    pub feeds: Vec<Feed>,
+    pub results: usize,
+    /// Whether each result depends on a parameter or a state.
+    pub sensitive: Vec<bool>,
+    /// The length of a frame, in values.
+    pub frame: usize,
+    pub forward: Option<FunctionId>,
+    /// Reads the results' cotangents from the first slots of `work`, writes those of the states
+    /// and of all locals to the next, and adds to `sums`.
+    pub reverse: Option<FunctionId>,
+    /// Completes `sums` after any number of reverse passes.
+    pub collect: Option<FunctionId>,
+}
+
+/// What the runtime puts into a slot of a frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Feed {
+    Time,
+    Column(usize),
+    /// A value of a `per` parameter.
+    Local(usize),
+    /// 1 in the lanes that count, else 0.
+    Counted,
+    /// Whether a condition on time holds during this step, as 1 or 0.
+    Switch(usize),
+}
+
+/// A set of points that terms sum over.
+#[derive(Clone, Debug)]
+pub struct Domain {
+    pub points: Points,
+    /// Places in [`Program::terms`], in the order of the stage's results.
+    pub terms: Vec<usize>,
+    pub stage: Stage,
+    /// For [`Squares`]. With more lanes than one, its reverse pass keeps them apart in `sums`.
+    pub residuals: Stage,
+    /// The term that each residual belongs to.
+    pub residual_terms: Vec<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Points {
+    Rows,
+    /// Quasi-random points within these ranges.
+    Box(Vec<[f64; 2]>),
+    /// The groups of the parameter at this place.
+    Groups(usize),
+}
+
+#[derive(Clone, Debug)]
+pub struct Term {
+    pub domain: usize,
+    /// For each number that a point adds, the columns that must be present.
+    pub cells: Vec<Vec<usize>>,
+}
+
+/// The squares outside all domains.
+#[derive(Clone, Debug, Default)]
+pub struct Squares {
+    pub penalties: Vec<Penalty>,
+}
+
+/// `weight` times the sum of the squares of some active shared values.
+#[derive(Clone, Debug)]
+pub struct Penalty {
+    pub values: Range<usize>,
+    pub weight: f64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Likelihood {
+    /// One of the terms that are negative log-likelihoods. The objective's derivative with
+    /// respect to it tells a mean, or any other multiple, from the sum.
+    pub term: usize,
+}
+
+#[derive(Clone, Debug)]
+pub struct Dynamics {
+    /// For one experiment.
+    pub single: Flow,
+    /// For several side by side.
+    pub block: Flow,
+    /// For each condition on time, whether it holds and the difference of its sides.
+    pub switches: Stage,
+}
+
+/// The stages that move the state. The results of each are a whole state or its rate.
+#[derive(Clone, Debug)]
+pub struct Flow {
+    pub start: Stage,
+    pub rates: Option<Stage>,
+    /// The state after a row's `jump`s and `next`s.
+    pub jump: Option<Stage>,
+}

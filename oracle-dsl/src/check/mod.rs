@@ -1,0 +1,232 @@
+//! Names and shapes are checked as the syntax tree is lowered to the graph.
+//!
+//! A declaration is lowered when it is first used, so statements may come in any order.
+
+mod builtins;
+mod calls;
+mod constant;
+mod data;
+mod dynamics;
+mod expression;
+mod names;
+mod network;
+mod objective;
+mod parameters;
+mod settings;
+mod squares;
+mod survey;
+mod terms;
+
+use oracle_abi::{Likelihood, Model, Points, Precision, Program, Settings};
+use oracle_grammar::{Span, Statement, Word};
+use rustc_hash::FxHashMap;
+
+use crate::graph::{Graph, Id};
+use crate::{Diagnostic, Diagnostics, Options, limits};
+use names::Declaration;
+
+/// The faults that are reported at once.
+const MOST_FAULTS: usize = 10;
+
+type Result<T> = std::result::Result<T, Diagnostic>;
+
+/// The names that a function, a box or a `diff` binds. The last one of a name wins.
+type Scope<'a> = [(&'a str, Id)];
+
+/// What a model computes.
+pub struct Equations {
+    pub graph: Graph,
+    pub sizes: Sizes,
+    pub objective: Objective,
+    pub motion: Option<Motion>,
+    pub predictions: Vec<Id>,
+    pub survey: Vec<Id>,
+    /// Each learned function, of coordinates.
+    pub learned: Vec<Id>,
+}
+
+/// How many numbers there are of each kind.
+#[derive(Clone, Copy, Default)]
+pub struct Sizes {
+    pub parameters: usize,
+    pub locals: usize,
+    pub scales: usize,
+}
+
+pub struct Objective {
+    /// A function of the parameters and of the terms' totals.
+    pub value: Id,
+    pub domains: Vec<Points>,
+    pub terms: Vec<Term>,
+    pub squares: Option<SumOfSquares>,
+    pub likelihood: Option<Likelihood>,
+}
+
+pub struct Term {
+    /// What one point adds.
+    pub value: Id,
+    pub description: oracle_abi::Term,
+    /// How many levels of other terms' totals it reads.
+    pub nesting: usize,
+}
+
+/// The objective, up to a constant, as a sum of squares.
+pub struct SumOfSquares {
+    /// Each with its term, which is the sum of their squares.
+    pub residuals: Vec<(usize, Id)>,
+    /// Vectors without lanes, each with the weight of its squares.
+    pub penalties: Vec<(f64, Id)>,
+}
+
+/// How the state moves. Each list has a node for each state.
+pub struct Motion {
+    pub start: Vec<Id>,
+    pub rates: Option<Vec<Id>>,
+    pub jump: Option<Vec<Id>>,
+    /// For each condition on time, itself and the difference of its sides.
+    pub switches: Vec<Id>,
+}
+
+struct Checker<'a> {
+    statements: &'a [Statement],
+    options: &'a Options,
+    graph: Graph,
+    model: Model,
+    sizes: Sizes,
+    declared: FxHashMap<&'a str, (&'a Word, Declaration<'a>)>,
+    values: FxHashMap<&'a str, Result<Id>>,
+    /// The declarations being lowered, outermost first.
+    active: Vec<&'a Word>,
+    depth: usize,
+    expansions: FxHashMap<(&'a str, Vec<Id>), Id>,
+    outputs: FxHashMap<&'a str, usize>,
+    networks: Vec<network::Network<'a>>,
+    calls: Vec<network::Use>,
+    /// What stands in for each `l1` (true) or `l2` of a learned function.
+    penalised: Vec<(Id, bool, &'a Word)>,
+    domains: Vec<Points>,
+    terms: Vec<Term>,
+    likelihood: Option<Likelihood>,
+    /// Where `least_squares` is named.
+    needs_squares: Option<Span>,
+    faults: Vec<Diagnostic>,
+}
+
+pub fn check(
+    statements: &[Statement],
+    options: &Options,
+) -> std::result::Result<(Model, Equations), Diagnostics> {
+    let mut checker = Checker::new(statements, options);
+    checker.declare();
+    checker.verdict()?;
+    checker.settings();
+    checker.lower_declarations();
+    checker.verdict()?;
+
+    let motion = checker.motion();
+    let value = checker.objective();
+    let predictions = checker.predictions();
+    checker.verdict()?;
+    Ok(checker.equations(motion, value, predictions)?)
+}
+
+impl<'a> Checker<'a> {
+    fn new(statements: &'a [Statement], options: &'a Options) -> Self {
+        let model = Model {
+            name: None,
+            precision: Precision::F64,
+            parameters: Vec::new(),
+            learned: Vec::new(),
+            inputs: Vec::new(),
+            outputs: Vec::new(),
+            shown: Vec::new(),
+            states: Vec::new(),
+            time: None,
+            columns: Vec::new(),
+            settings: Settings::default(),
+            program: Program::default(),
+        };
+        Checker {
+            statements,
+            options,
+            graph: Graph::default(),
+            model,
+            sizes: Sizes::default(),
+            declared: FxHashMap::default(),
+            values: FxHashMap::default(),
+            active: Vec::new(),
+            depth: 0,
+            expansions: FxHashMap::default(),
+            outputs: FxHashMap::default(),
+            networks: Vec::new(),
+            calls: Vec::new(),
+            penalised: Vec::new(),
+            domains: Vec::new(),
+            terms: Vec::new(),
+            likelihood: None,
+            needs_squares: None,
+            faults: Vec::new(),
+        }
+    }
+
+    /// Notes a fault and goes on, so that one run reports several.
+    fn attempt<T>(&mut self, part: impl FnOnce(&mut Self) -> Result<T>) -> Option<T> {
+        if self.faults.len() >= MOST_FAULTS {
+            return None;
+        }
+        let result = part(self);
+        if let Err(fault) = &result
+            && !self.faults.iter().any(|known| {
+                known.span == fault.span || self.is_too_large() && known.message == fault.message
+            })
+        {
+            self.faults.push(fault.clone());
+        }
+        result.ok()
+    }
+
+    fn verdict(&mut self) -> std::result::Result<(), Diagnostics> {
+        self.faults.sort_by_key(|fault| fault.span);
+        if self.faults.is_empty() { Ok(()) } else { Err(Diagnostics(self.faults.clone())) }
+    }
+
+    fn equations(
+        mut self,
+        motion: Option<dynamics::Changes>,
+        value: Id,
+        predictions: Vec<Id>,
+    ) -> Result<(Model, Equations)> {
+        let learned = self.learned_functions()?;
+        let outputs = &predictions[..self.model.outputs.len()];
+        let survey = self.survey(motion.as_ref(), outputs);
+        let motion = motion.map(|changes| self.switched(changes, outputs)).transpose()?;
+        let squares = self.squares(value)?;
+        let Checker { graph, model, sizes, domains, terms, likelihood, .. } = self;
+        let objective = Objective { value, domains, terms, squares, likelihood };
+        Ok((model, Equations { graph, sizes, objective, motion, predictions, survey, learned }))
+    }
+
+    fn squares(&mut self, objective: Id) -> Result<Option<SumOfSquares>> {
+        let small = self.sizes.parameters <= limits::LEAST_SQUARES;
+        let squares =
+            small.then(|| squares::recognise(&mut self.graph, objective, &self.terms)).flatten();
+        let Some(span) = self.needs_squares.filter(|_| squares.is_none()) else {
+            return Ok(squares);
+        };
+        let needs = match small {
+            true => "an objective that is a sum of squares".into(),
+            false => format!("a model with at most {} values to learn", limits::LEAST_SQUARES),
+        };
+        Err(Diagnostic::new(span, format!("`least_squares` needs {needs}"))
+            .help("`lbfgs()` takes any model"))
+    }
+
+    fn take_scales(&mut self, count: usize) -> usize {
+        self.sizes.scales += count;
+        self.sizes.scales - count
+    }
+}
+
+fn fault<T>(span: Span, message: impl Into<String>) -> Result<T> {
+    Err(Diagnostic::new(span, message))
+}

@@ -1,0 +1,80 @@
+//! What the runtime needs to know in order to scale the learned functions.
+
+use oracle_abi::Points;
+
+use super::Checker;
+use super::dynamics::Changes;
+use crate::graph::{Id, Leaf, Op, Reads};
+
+impl Checker<'_> {
+    /// Completes the description of each learned function, and returns the survey's results.
+    pub(super) fn survey(&mut self, changes: Option<&Changes>, outputs: &[Id]) -> Vec<Id> {
+        let mut results = changes.map_or(Vec::new(), |changes| changes.overall.clone());
+        let drivers = self.graph.leaves(&results, Reads::PARAMETER);
+        results.extend(outputs);
+
+        let mut measured = Vec::new();
+        for (output, &value) in
+            self.model.outputs.iter().zip(outputs).filter(|(output, _)| !output.class)
+        {
+            measured.extend(self.graph.elements(value).into_iter().zip(output.observed..));
+        }
+        for &(value, column) in &measured {
+            if let Some(state) = self.state_offset(value) {
+                self.model.states[state].observed.get_or_insert(column);
+            }
+        }
+
+        let g = &mut self.graph;
+        for (place, learned) in self.model.learned.iter_mut().enumerate() {
+            learned.drives_states =
+                drivers.iter().any(|&(leaf, _)| leaf == self.networks[place].weights[0][0]);
+            let mut on_rows = Vec::new();
+            for call in self.calls.iter().filter(|call| call.function == place) {
+                for (predicts, element) in learned.predicts.iter_mut().zip(g.elements(call.result))
+                {
+                    *predicts = predicts.or(measured
+                        .iter()
+                        .find(|&&(value, _)| value == element)
+                        .map(|&(_, column)| column));
+                }
+                let unbound =
+                    g.reads(call.arguments, Reads::VARIABLE | Reads::COORDINATE | Reads::TOTAL);
+                if g.reads(call.arguments, Reads::ROW | Reads::LOCAL)
+                    && !unbound
+                    && !on_rows.contains(&call.arguments)
+                {
+                    on_rows.push(call.arguments);
+                }
+            }
+            learned.calls = on_rows.len();
+            results.extend(on_rows);
+        }
+        results
+    }
+
+    fn state_offset(&self, value: Id) -> Option<usize> {
+        match *self.graph.op(value) {
+            Op::Leaf(Leaf::State(offset)) => Some(offset),
+            Op::Slice(whole, element) => Some(self.state_offset(whole)? + element),
+            _ => None,
+        }
+    }
+
+    /// Notes the ranges of the arguments that run over a box, in the calls from `since` on.
+    pub(super) fn note_spans(&mut self, points: &Points, since: usize) {
+        let Points::Box(ranges) = points else { return };
+        for call in &self.calls[since..] {
+            let mut offset = 0;
+            for argument in &mut self.model.learned[call.function].arguments {
+                let value = self.graph.slice(call.arguments, offset, argument.width);
+                if let Op::Leaf(Leaf::Coordinate(axis)) = *self.graph.op(value) {
+                    let [lower, upper] = argument.spanned.unwrap_or(ranges[axis]);
+                    argument.spanned =
+                        Some([lower.min(ranges[axis][0]), upper.max(ranges[axis][1])]);
+                }
+                offset += argument.width;
+            }
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! ml-oracle's compiler, from source text to loops in which every decision is made.
+//!
+//! ```text
+//! text ─ parse ─ check ─ differentiate ─ schedule ─ loops
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod check;
+mod diagnostic;
+mod differentiate;
+mod graph;
+pub mod limits;
+pub mod loops;
+mod print;
+mod program;
+mod reference;
+mod schedule;
+
+pub use diagnostic::{Diagnostic, Diagnostics};
+pub use oracle_grammar::Span;
+
+use oracle_abi::Model;
+
+/// What a caller may change without editing the model.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Options {
+    /// New values for constants.
+    pub set: Vec<(String, f64)>,
+    /// Named quantities that predictions report beside the outputs.
+    pub show: Vec<String>,
+}
+
+/// A model, ready for a back end.
+pub struct Compiled {
+    pub model: Model,
+    /// The body of each of the model's functions.
+    pub bodies: Vec<Vec<loops::Instruction>>,
+    equations: check::Equations,
+}
+
+/// Compiles a model, or says all that is wrong with it.
+pub fn compile(source: &str, options: &Options) -> Result<Compiled, Diagnostics> {
+    // The passes over the syntax tree recurse, as deep as the stated limits allow.
+    std::thread::scope(|scope| {
+        std::thread::Builder::new()
+            .stack_size(limits::STACK)
+            .spawn_scoped(scope, || pipeline(source, options))
+            .map_err(|why| Diagnostic::general(format!("cannot start the compiler: {why}")))?
+            .join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+fn pipeline(source: &str, options: &Options) -> Result<Compiled, Diagnostics> {
+    let statements = oracle_grammar::parse(source).map_err(|e| Diagnostic::syntax(source, e))?;
+    let (mut model, mut equations) = check::check(&statements, options)?;
+    let bodies = program::assemble(&mut model, &mut equations);
+    if model
+        .program
+        .functions
+        .iter()
+        .any(|function| function.frame + function.work + function.sums > limits::MEMORY)
+    {
+        let message =
+            format!("a block of rows would need more than {} numbers of memory", limits::MEMORY);
+        return Err(Diagnostic::general(message)
+            .help("use fewer or narrower vectors and layers")
+            .into());
+    }
+    Ok(Compiled { model, bodies, equations })
+}

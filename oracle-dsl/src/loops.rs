@@ -1,0 +1,79 @@
+//! The loop IR. Layout, buffers and kernel calls are all decided: a back end is one `match`.
+
+use oracle_abi::{Map, Product};
+
+pub use crate::graph::{Binary, Unary};
+
+/// The buffers of a [`Call`](oracle_abi::Call).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Buffer {
+    Shared,
+    Frame,
+    Work,
+    Sums,
+}
+
+/// Element `i` of lane `l` is at `offset + i * step + l`, or without `l` if not `lanes`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Place {
+    pub buffer: Buffer,
+    pub offset: usize,
+    pub step: usize,
+    pub lanes: bool,
+}
+
+impl Place {
+    /// Consecutive slots of a buffer with `stride` lanes.
+    pub(crate) fn new(buffer: Buffer, offset: usize, stride: usize) -> Place {
+        Place { buffer, offset, step: stride, lanes: stride > 1 }
+    }
+
+    /// The same, `elements` further on.
+    pub(crate) fn skip(self, elements: usize) -> Place {
+        Place { offset: self.offset + elements * self.step, ..self }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Instruction {
+    Loop(Loop),
+    /// `c = a * b + bias`. Without a bias, `bias` repeats `a`.
+    Product {
+        shape: Product,
+        a: Place,
+        b: Place,
+        bias: Place,
+        c: Place,
+    },
+    /// `result = function(x, y)`. For a function of one operand, `y` repeats `x`.
+    Map {
+        shape: Map,
+        x: Place,
+        y: Place,
+        result: Place,
+    },
+}
+
+/// Runs its body for each of `width` elements and, if `lanes`, in each lane of the call. No
+/// element reads what another writes.
+#[derive(Clone, Debug)]
+pub struct Loop {
+    pub width: usize,
+    pub lanes: bool,
+    pub body: Vec<Step>,
+}
+
+/// The result of the step at this place in the body.
+pub type Register = usize;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Step {
+    Number(f64),
+    Load(Place),
+    Unary(Unary, Register),
+    Binary(Binary, Register, Register),
+    /// `a * b + c`, with one rounding where the processor can.
+    MultiplyAdd(Register, Register, Register),
+    Select(Register, Register, Register),
+    Store(Place, Register),
+}

@@ -1,0 +1,350 @@
+//! A stage: some results in lanes, their reverse pass, and the frame that links the two.
+
+use oracle_abi::{Feed, Function, Size, Stage};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::shared::boundary;
+use super::{Assembler, ROW_LANES};
+use crate::differentiate::cotangents;
+use crate::graph::{Binary, Graph, Id, Leaf, Op, Reads};
+use crate::loops::{Buffer, Instruction, Loop, Place, Step};
+use crate::schedule::{Memory, Setting, Sink, outer_over_frames, schedule, sum_over_lanes};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Derivative {
+    None,
+    /// Summed over the lanes, for a gradient.
+    Summed,
+    /// Kept for each lane, for a Jacobian.
+    EachLane,
+}
+
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub name: &'a str,
+    pub results: &'a [Id],
+    pub stride: usize,
+    pub with_states: bool,
+    pub derivative: Derivative,
+}
+
+impl<'a> Request<'a> {
+    /// Values alone, for a block of rows.
+    pub fn rows(name: &'a str, results: &'a [Id]) -> Self {
+        Request {
+            name,
+            results,
+            stride: ROW_LANES,
+            with_states: true,
+            derivative: Derivative::None,
+        }
+    }
+
+    pub fn without_states(self) -> Self {
+        Request { with_states: false, ..self }
+    }
+}
+
+/// A stage while it is laid out.
+struct Draft {
+    stride: usize,
+    states: usize,
+    frame: Memory,
+    sums: Memory,
+    /// What is in memory before the reverse pass, or before both.
+    given: FxHashMap<Id, Place>,
+    reverse: Vec<Sink>,
+    /// Outer products to add for all frames at once: two vectors, and where they go.
+    deferred: Vec<(Id, Option<Id>, Place)>,
+    /// Scalars to add over the lanes at the end: where each is added up, and where it goes.
+    partial: Vec<(Place, Place)>,
+}
+
+impl Assembler<'_> {
+    pub(super) fn stage(&mut self, request: Request) -> Stage {
+        let Request { results, stride, derivative, .. } = request;
+        let states = if request.with_states { self.states } else { 0 };
+        let summed = self.shared.layout().totals.end;
+        let has_partial_sums = derivative == Derivative::Summed && stride > 1;
+        let taken = match derivative {
+            Derivative::EachLane => summed * stride,
+            _ if has_partial_sums => summed.max(self.sums),
+            _ => summed,
+        };
+        let mut draft = Draft {
+            stride,
+            states,
+            frame: Memory::new(Buffer::Frame, self.line, states * stride),
+            sums: Memory::new(Buffer::Sums, self.line, taken),
+            given: FxHashMap::default(),
+            reverse: Vec::new(),
+            deferred: Vec::new(),
+            partial: Vec::new(),
+        };
+        let feeds = draft.lay_out_leaves(self.graph, results);
+        let mut forward = Vec::new();
+        let mut sensitive = Vec::new();
+        for &value in results {
+            let width = self.graph.width(value);
+            forward.push(Sink::Store {
+                value,
+                place: draft.frame.pack(width, stride),
+                padded: stride > 1,
+            });
+            sensitive.extend(std::iter::repeat_n(self.graph.reads(value, Reads::ACTIVE), width));
+        }
+        if derivative != Derivative::None {
+            self.differentiate(&mut draft, request);
+        }
+
+        let saved = draft.save_for_reverse(self.graph, results);
+        forward.extend(saved.iter().map(|&(value, place)| Sink::Store {
+            value,
+            place,
+            padded: true,
+        }));
+        let forward = self.schedule(&mut draft, &forward, 0);
+        draft.given.extend(saved);
+        let deferred = draft.keep_deferred(self.graph);
+        let reverse = std::mem::take(&mut draft.reverse);
+        let ports = (sensitive.len() + states + self.locals) * stride;
+        let reverse = self.schedule(&mut draft, &reverse, ports);
+        let collect = self.collect(&draft, &deferred);
+
+        if has_partial_sums {
+            self.sums = draft.sums.length();
+        }
+
+        let (frame, sums) = (draft.frame.length(), draft.sums.length());
+        let mut define = |suffix: &str, (body, work), sums, many_frames| {
+            let name = format!("{}{suffix}", request.name);
+            self.define(Function { name, stride, frame, many_frames, work, sums }, body)
+        };
+        Stage {
+            stride,
+            states,
+            feeds,
+            results: sensitive.len(),
+            sensitive,
+            frame,
+            forward: define("", forward, 0, false),
+            reverse: define("_reverse", reverse, sums, false),
+            collect: define("_collect", (collect, 0), sums, stride == 1),
+        }
+    }
+
+    /// Adds the sinks of the reverse pass.
+    fn differentiate(&mut self, draft: &mut Draft, request: Request) {
+        let (graph, stride) = (&mut *self.graph, draft.stride);
+        let mut port = Place::new(Buffer::Work, 0, stride);
+        let mut seeded = Vec::new();
+        for &result in request.results {
+            let cotangent = graph.leaf(Leaf::Cotangent(port.offset / stride), graph.width(result));
+            draft.given.insert(cotangent, port);
+            seeded.push((result, cotangent));
+            port = port.skip(graph.width(result));
+        }
+        if seeded.is_empty() {
+            return;
+        }
+
+        let own = graph.leaves(request.results, Reads::STATE | Reads::LOCAL);
+        let mut shared = boundary(graph, request.results, |_| false);
+        shared.retain(|&id| graph.reads(id, Reads::PARAMETER));
+        let wrt: Vec<Id> = own.iter().map(|&(id, _)| id).chain(shared.iter().copied()).collect();
+        let found = cotangents(graph, &seeded, &wrt);
+
+        let mut elements = vec![graph.number(0.0); draft.states + self.locals];
+        for (&(_, leaf), &cotangent) in own.iter().zip(&found) {
+            let start = match leaf {
+                Leaf::State(offset) => offset,
+                Leaf::Local(offset) => draft.states + offset,
+                _ => unreachable!("only these were asked for"),
+            };
+            let values = cotangent.map(|cotangent| graph.elements(cotangent)).unwrap_or_default();
+            elements[start..start + values.len()].copy_from_slice(&values);
+        }
+        let store =
+            |(slot, value)| Sink::Store { value, place: port.skip(slot), padded: stride > 1 };
+        draft.reverse.extend(elements.into_iter().enumerate().map(store));
+
+        for (&id, &cotangent) in shared.iter().zip(&found[own.len()..]) {
+            let offset = self.shared.offset(graph, id);
+            for value in summands(graph, cotangent) {
+                draft.add_to_sums(graph, value, offset, request.derivative);
+            }
+        }
+    }
+
+    /// The instructions for `sinks`, and how much scratch they need past `ports` values.
+    fn schedule(
+        &mut self,
+        draft: &mut Draft,
+        sinks: &[Sink],
+        ports: usize,
+    ) -> (Vec<Instruction>, usize) {
+        let graph = &*self.graph;
+        let roots: Vec<Id> = sinks.iter().flat_map(Sink::values).collect();
+        for id in boundary(graph, &roots, |id| draft.given.contains_key(&id)) {
+            draft.given.insert(id, self.shared.place(graph, id));
+        }
+        let mut work = Memory::new(Buffer::Work, self.line, ports);
+        let setting = Setting {
+            graph,
+            stride: draft.stride,
+            given: &draft.given,
+            ones: self.shared.ones(),
+            work: &mut work,
+        };
+        (schedule(setting, sinks), work.length())
+    }
+
+    fn collect(&self, draft: &Draft, kept: &FxHashMap<Id, Place>) -> Vec<Instruction> {
+        let ones = (self.shared.ones(), 1);
+        let mut body = Vec::new();
+        for &(column, row, sum) in &draft.deferred {
+            let vector = |id| (kept[&id], self.graph.width(id));
+            let vectors = [vector(column), row.map_or(ones, vector)];
+            let steps =
+                vectors.map(
+                    |(place, _)| {
+                        if place.buffer == Buffer::Frame { draft.frame.length() } else { 0 }
+                    },
+                );
+            body.push(outer_over_frames(vectors, steps, Size::Count, sum));
+        }
+        // The partial sums lie one after the other, and so do most of their parameters.
+        for run in draft.partial.chunk_by(|a, b| a.1.offset + 1 == b.1.offset) {
+            body.push(sum_over_lanes([(run[0].0, run.len()), ones], draft.stride, run[0].1));
+        }
+        if let Some(&(first, _)) = draft.partial.first() {
+            let clear = vec![Step::Number(0.0), Step::Store(first, 0)];
+            body.push(Instruction::Loop(Loop {
+                width: draft.partial.len(),
+                lanes: true,
+                body: clear,
+            }));
+        }
+        body
+    }
+}
+
+impl Draft {
+    /// Gives a slot to each leaf that differs between lanes.
+    fn lay_out_leaves(&mut self, graph: &Graph, results: &[Id]) -> Vec<Feed> {
+        let mut feeds = Vec::new();
+        for (id, leaf) in graph.leaves(results, Reads::LANE) {
+            let feed = |element: usize| match leaf {
+                Leaf::Time => Feed::Time,
+                Leaf::Counted => Feed::Counted,
+                Leaf::Switch(switch) => Feed::Switch(switch + element),
+                Leaf::Local(offset) => Feed::Local(offset + element),
+                Leaf::Column(first)
+                | Leaf::Linear(first)
+                | Leaf::Observed(first)
+                | Leaf::Coordinate(first) => Feed::Column(first + element),
+                _ => unreachable!("{leaf:?} is not fed"),
+            };
+            let place = match leaf {
+                Leaf::State(offset) => Place::new(Buffer::Frame, 0, self.stride).skip(offset),
+                _ => {
+                    feeds.extend((0..graph.width(id)).map(feed));
+                    self.frame.pack(graph.width(id), self.stride)
+                }
+            };
+            self.given.insert(id, place);
+        }
+        feeds
+    }
+
+    fn add_to_sums(&mut self, graph: &Graph, value: Id, offset: usize, derivative: Derivative) {
+        let (column, row) = match *graph.op(value) {
+            Op::Outer([column, row]) => (column, Some(row)),
+            _ => (value, None),
+        };
+        let scalar = row.is_none() && graph.width(value) == 1;
+        let place = Place::new(Buffer::Sums, offset, 1);
+        let sink = match (derivative, self.stride) {
+            (Derivative::EachLane, stride) => {
+                let place = Place::new(Buffer::Sums, offset * stride, stride);
+                if row.is_some() {
+                    Sink::AddOuter { column, row, place }
+                } else {
+                    Sink::Add { value, place }
+                }
+            }
+            (_, 1) if scalar => Sink::Add { value, place },
+            (_, 1) => return self.deferred.push((column, row, place)),
+            (_, stride) if scalar => {
+                let partial = self.sums.reserve(1, stride);
+                self.partial.push((partial, place));
+                Sink::Add { value, place: partial }
+            }
+            _ => Sink::AddOuter { column, row, place },
+        };
+        self.reverse.push(sink);
+    }
+
+    fn deferred_vectors(&self) -> Vec<Id> {
+        self.deferred.iter().flat_map(|&(column, row, _)| [Some(column), row]).flatten().collect()
+    }
+
+    /// Finds room in the frame for what the forward pass computes and the reverse pass reads.
+    fn save_for_reverse(&mut self, graph: &Graph, results: &[Id]) -> Vec<(Id, Place)> {
+        let is_shared = |id| !graph.reads(id, Reads::LANE);
+        let is_worth_saving = |&id: &Id| {
+            let free =
+                matches!(graph.op(id), Op::Leaf(_) | Op::Mark(..) | Op::Splat(_) | Op::Slice(..));
+            !is_shared(id) && !free && !graph.is_condition(id)
+        };
+        let computed: FxHashSet<Id> =
+            graph.reachable(results, is_shared).into_iter().filter(is_worth_saving).collect();
+        let roots: Vec<Id> =
+            self.reverse.iter().flat_map(Sink::values).chain(self.deferred_vectors()).collect();
+        let mut needed = graph.reachable(&roots, |id| is_shared(id) || computed.contains(&id));
+        needed.retain(|id| computed.contains(id));
+        needed.into_iter().map(|id| (id, self.keep(graph, id))).collect()
+    }
+
+    /// Has the reverse pass leave in the frame the vectors whose products are deferred.
+    fn keep_deferred(&mut self, graph: &Graph) -> FxHashMap<Id, Place> {
+        let mut kept = FxHashMap::default();
+        for value in self.deferred_vectors() {
+            if kept.contains_key(&value) {
+                continue;
+            }
+            let already =
+                self.given.get(&graph.unmarked(value)).filter(|place| place.buffer != Buffer::Work);
+            let place = already.copied().unwrap_or_else(|| {
+                let place = self.keep(graph, value);
+                self.reverse.push(Sink::Store { value, place, padded: true });
+                place
+            });
+            kept.insert(value, place);
+        }
+        kept
+    }
+
+    fn keep(&mut self, graph: &Graph, id: Id) -> Place {
+        match (graph.op(graph.unmarked(id)), graph.width(id)) {
+            (Op::Unary(..) | Op::Binary(..) | Op::Select(_), 1) => self.frame.pack(1, self.stride),
+            (_, width) => self.frame.reserve(width, self.stride),
+        }
+    }
+}
+
+/// The parts of a sum that holds outer products, which are never formed in memory; else the sum.
+pub fn summands(graph: &Graph, sum: Option<Id>) -> Vec<Id> {
+    let is_sum = |id| matches!(graph.op(id), Op::Binary(Binary::Add, _));
+    let (mut parts, mut pending) = (Vec::new(), Vec::from_iter(sum));
+    let terms = graph.reachable(&pending, |id| !is_sum(id));
+    let has_outer = terms.iter().any(|&term| matches!(graph.op(term), Op::Outer(_)));
+    while let Some(id) = pending.pop() {
+        if has_outer && is_sum(id) {
+            pending.extend(graph.op(id).operands());
+        } else {
+            parts.push(id);
+        }
+    }
+    parts
+}

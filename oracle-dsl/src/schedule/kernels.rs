@@ -1,0 +1,183 @@
+//! Which kernel computes a node, and with which strides.
+//!
+//! With many lanes, a vector register holds one element of several rows. With one lane, it holds
+//! several elements.
+
+use oracle_abi::{Addend, Form, Map, Product, Size};
+
+use super::{Kind, Scheduler, Sink};
+use crate::graph::{Id, Op};
+use crate::loops::{Instruction, Loop, Place, Step};
+
+/// The left factor of a product: `rows` by `depth`, with the step of each.
+#[derive(Clone, Copy)]
+struct Matrix {
+    place: Place,
+    rows: (usize, usize),
+    depth: (usize, usize),
+}
+
+impl Scheduler<'_> {
+    pub(super) fn emit_kernel(&mut self, id: Id) {
+        let (graph, stride) = (self.setting.graph, self.setting.stride);
+        let width = graph.width(id);
+        let result = self.destination(id);
+        let instruction = match *graph.op(id) {
+            Op::Apply(function, [first, second]) => {
+                let x = self.dense(first, stride);
+                let y = if second == first { x } else { self.dense(second, stride) };
+                let (rows, columns) =
+                    if stride > 1 { (width, Size::Count) } else { (1, Size::Fixed(width)) };
+                Instruction::Map { shape: Map { function, rows, columns, stride }, x, y, result }
+            }
+            Op::Total(x) => {
+                let (place, x, depth) = (self.setting.ones, self.dense(x, stride), graph.width(x));
+                times_vector(Matrix { place, rows: (1, 0), depth: (depth, 1) }, x, None, result)
+            }
+            Op::Affine([matrix, x, bias]) => {
+                let (place, depth) = (self.dense(matrix, 1), graph.width(x));
+                let bias = (!graph.is_zero(bias)).then(|| self.dense(bias, 1));
+                let matrix = Matrix { place, rows: (width, depth), depth: (depth, 1) };
+                times_vector(matrix, self.dense(x, stride), bias, result)
+            }
+            Op::Transposed([matrix, x]) => {
+                let (place, depth) = (self.dense(matrix, 1), graph.width(x));
+                let matrix = Matrix { place, rows: (width, 1), depth: (depth, width) };
+                times_vector(matrix, self.dense(x, stride), None, result)
+            }
+            Op::Outer([column, row]) => {
+                let body = vec![Step::Number(0.0), Step::Store(result, 0)];
+                self.code.push(Instruction::Loop(Loop { width, lanes: result.lanes, body }));
+                return self.emit_outer(Sink::AddOuter { column, row: Some(row), place: result });
+            }
+            ref op => unreachable!("{op:?} is no kernel"),
+        };
+        self.code.push(instruction);
+    }
+
+    pub(super) fn emit_outer(&mut self, sink: Sink) {
+        let Sink::AddOuter { column, row, place } = sink else { unreachable!("a loop serves it") };
+        let (graph, stride) = (self.setting.graph, self.setting.stride);
+        let a = (self.dense(column, stride), graph.width(column));
+        let b =
+            row.map_or((self.setting.ones, 1), |row| (self.dense(row, stride), graph.width(row)));
+        self.code.push(match (stride, place.lanes) {
+            (1, _) => outer_over_frames([a, b], [0, 0], Size::Fixed(1), place),
+            (_, false) => sum_over_lanes([a, b], stride, place),
+            (_, true) => {
+                let shape = Product {
+                    form: Form::Outer,
+                    addend: Addend::Accumulate,
+                    rows: a.1,
+                    columns: Size::Count,
+                    depth: Size::Fixed(b.1),
+                    a_row: stride,
+                    a_depth: 0,
+                    b_step: stride,
+                    c_row: stride,
+                };
+                Instruction::Product { shape, a: a.0, b: b.0, bias: a.0, c: place }
+            }
+        });
+    }
+
+    /// The value with its elements `stride` apart, copied there if it is not.
+    fn dense(&mut self, value: Id, stride: usize) -> Place {
+        let width = self.setting.graph.width(value);
+        if self.kind(self.source(value)) != Kind::Number && self.place(value).step == stride {
+            return self.place(value);
+        }
+        let place = self.setting.work.reserve(width, stride);
+        self.emit_loop(None, width, &[Sink::Store { value, place, padded: true }]);
+        if let Some(Instruction::Loop(copy)) = self.code.last_mut() {
+            copy.lanes = place.lanes;
+        }
+        place
+    }
+}
+
+/// `c = matrix * x + bias`, in each lane.
+fn times_vector(matrix: Matrix, x: Place, bias: Option<Place>, c: Place) -> Instruction {
+    let Matrix { place, rows: (rows, a_row), depth: (depth, a_depth) } = matrix;
+    let addend = |kind| if bias.is_some() { kind } else { Addend::Nothing };
+    let in_lanes = Product {
+        form: Form::Broadcast,
+        addend: addend(Addend::RowBias),
+        rows,
+        columns: Size::Count,
+        depth: Size::Fixed(depth),
+        a_row,
+        a_depth,
+        b_step: x.step,
+        c_row: c.step,
+    };
+    if c.lanes {
+        return Instruction::Product {
+            shape: in_lanes,
+            a: place,
+            b: x,
+            bias: bias.unwrap_or(place),
+            c,
+        };
+    }
+    // One lane: the vector is the left factor, and the matrix is read the way that it lies.
+    let (form, b_step) =
+        if a_row == 1 && rows > 1 { (Form::Broadcast, a_depth) } else { (Form::Dots, a_row) };
+    let (addend, columns) = (addend(Addend::ColumnBias), Size::Fixed(rows));
+    let shape = Product {
+        form,
+        addend,
+        rows: 1,
+        columns,
+        a_row: 0,
+        a_depth: 1,
+        b_step,
+        c_row: 0,
+        ..in_lanes
+    };
+    Instruction::Product { shape, a: x, b: place, bias: bias.unwrap_or(x), c }
+}
+
+/// Adds to `c` the outer product of two vectors with their widths, summed over the lanes.
+pub fn sum_over_lanes(vectors: [(Place, usize); 2], stride: usize, c: Place) -> Instruction {
+    accumulate(Form::Dots, vectors, [stride; 2], Size::Count, c)
+}
+
+/// Adds to `c` the outer product of two vectors with their widths, summed over `frames` copies
+/// that lie `steps` apart.
+pub fn outer_over_frames(
+    vectors: [(Place, usize); 2],
+    steps: [usize; 2],
+    frames: Size,
+    c: Place,
+) -> Instruction {
+    accumulate(Form::Broadcast, vectors, steps, frames, c)
+}
+
+fn accumulate(
+    form: Form,
+    mut vectors: [(Place, usize); 2],
+    mut steps: [usize; 2],
+    depth: Size,
+    c: Place,
+) -> Instruction {
+    // A single column lies in memory as a single row does, and kernels work along rows.
+    if vectors[1].1 == 1 {
+        vectors.reverse();
+        steps.reverse();
+    }
+    let [(a, rows), (b, columns)] = vectors;
+    let (a_row, a_depth) = if form == Form::Dots { (steps[0], 1) } else { (1, steps[0]) };
+    let shape = Product {
+        form,
+        addend: Addend::Accumulate,
+        rows,
+        columns: Size::Fixed(columns),
+        depth,
+        a_row,
+        a_depth,
+        b_step: steps[1],
+        c_row: columns,
+    };
+    Instruction::Product { shape, a, b, bias: a, c }
+}

@@ -1,0 +1,125 @@
+//! Data in the form that a model's functions read.
+
+use std::ops::Range;
+
+use oracle_abi::{Model, Per};
+
+use super::Labels;
+use super::table::Origin;
+use crate::Error;
+use crate::error::quoted;
+
+/// Points with their numbers: the rows of the data, or the points of another domain.
+#[derive(Clone, Default)]
+pub struct Sheet {
+    pub columns: Vec<Vec<f64>>,
+    /// Empty if the model has no time.
+    pub time: Vec<f64>,
+    /// Whether the objective and the metrics count each point.
+    pub counted: Vec<bool>,
+    /// One for each of the model's [`groupings`].
+    pub groups: Vec<Labels>,
+}
+
+/// In a dynamic model, the rows of each experiment are together and in order of time.
+#[derive(Clone, Default)]
+pub struct Dataset {
+    pub sheet: Sheet,
+    pub origin: Origin,
+    pub lines: Vec<u32>,
+    pub experiments: Labels,
+    /// Whether a column names the experiments.
+    pub named: bool,
+    /// How many rows precede each row in its experiment.
+    pub ranks: Vec<u32>,
+}
+
+/// The distinct `per`s of a model.
+pub fn groupings(model: &Model) -> Vec<&Per> {
+    let mut groupings = Vec::new();
+    for per in model.parameters.iter().filter_map(|parameter| parameter.per.as_ref()) {
+        if !groupings.contains(&per) {
+            groupings.push(per);
+        }
+    }
+    groupings
+}
+
+impl Sheet {
+    /// Points that all count, and have nothing but these columns.
+    pub fn of_columns(columns: Vec<Vec<f64>>, points: usize) -> Sheet {
+        Sheet { columns, counted: vec![true; points], ..Sheet::default() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.counted.len()
+    }
+
+    /// Whether a point counts, and has a value in each of `columns`.
+    pub fn has(&self, point: usize, columns: &[usize]) -> bool {
+        self.counted[point] && columns.iter().all(|&column| !self.columns[column][point].is_nan())
+    }
+
+    /// A column's values at the points that count and have one.
+    pub fn present(&self, column: usize) -> impl Iterator<Item = f64> + Clone {
+        let counted = self.columns[column].iter().zip(&self.counted);
+        counted.filter(|(value, counted)| **counted && !value.is_nan()).map(|(&value, _)| value)
+    }
+}
+
+impl Dataset {
+    pub fn len(&self) -> usize {
+        self.lines.len()
+    }
+
+    /// The stretches of rows that belong to one experiment.
+    pub fn runs(&self) -> Vec<Range<usize>> {
+        let lengths = self.experiments.codes.chunk_by(|a, b| a == b).map(<[u32]>::len);
+        lengths.scan(0, |end, length| Some(std::mem::replace(end, *end + length)..*end)).collect()
+    }
+
+    /// These rows, in this order.
+    pub fn select(&self, rows: &[u32]) -> Dataset {
+        fn pick<T: Copy>(values: &[T], rows: &[u32]) -> Vec<T> {
+            if values.is_empty() {
+                Vec::new()
+            } else {
+                rows.iter().map(|&row| values[row as usize]).collect()
+            }
+        }
+        let Sheet { columns, time, counted, groups } = &self.sheet;
+        Dataset {
+            sheet: Sheet {
+                columns: columns.iter().map(|column| pick(column, rows)).collect(),
+                time: pick(time, rows),
+                counted: pick(counted, rows),
+                groups: groups.iter().map(|labels| labels.select(rows)).collect(),
+            },
+            origin: self.origin.clone(),
+            lines: pick(&self.lines, rows),
+            experiments: self.experiments.select(rows),
+            named: self.named,
+            ranks: pick(&self.ranks, rows),
+        }
+    }
+
+    /// The same, without a copy if they are all rows in their order.
+    pub fn into_selection(self, rows: &[u32]) -> Dataset {
+        if rows.len() == self.len() && rows.is_sorted() { self } else { self.select(rows) }
+    }
+
+    pub fn rows_where(&self, keep: impl Fn(usize) -> bool) -> Vec<u32> {
+        (0..self.len()).filter(|&row| keep(row)).map(|row| row as u32).collect()
+    }
+
+    /// An error that names a row's line and experiment.
+    pub fn fault(&self, row: usize, message: impl std::fmt::Display) -> Error {
+        match self.named {
+            true => self.origin.fault(
+                self.lines[row],
+                format!("in experiment {}, {message}", quoted(self.experiments.of(row))),
+            ),
+            false => self.origin.fault(self.lines[row], message),
+        }
+    }
+}

@@ -1,0 +1,16 @@
+//! From a table of cells to the columns that a model reads.
+
+mod dataset;
+mod fill;
+mod labels;
+mod records;
+mod split;
+mod table;
+mod text;
+
+pub(crate) use dataset::{Dataset, Sheet, groupings};
+pub use labels::Classes;
+pub(crate) use labels::Labels;
+pub(crate) use records::{Purpose, load, load_arguments};
+pub(crate) use split::split;
+pub use table::{Cells, Table};

@@ -1,0 +1,162 @@
+//! The gradient of a simulation: the tape, read backwards.
+
+use oracle_abi::{Feed, Stage};
+
+use super::stepper::{Stepper, Terms, leg_of};
+use super::tape::Event;
+use crate::Real;
+use crate::engine::{Gradient, Machine, Scene};
+
+impl<T: Real> Stepper<'_, T> {
+    /// Adds the derivatives that follow from a cotangent for each of `self.states`.
+    pub fn adjoint(
+        &mut self,
+        machine: &mut Machine<T>,
+        scene: &Scene<T>,
+        cotangents: &[T],
+        gradient: &mut Gradient<T>,
+    ) {
+        if self.grid.stride == 1 {
+            self.sweep::<1>(machine, scene, cotangents, gradient);
+        } else {
+            self.sweep::<4>(machine, scene, cotangents, gradient);
+        }
+    }
+
+    /// For each stage, how its slope's cotangent combines the parts of the scratch.
+    fn transposed_terms(&self, stages: usize, with_readings: bool) -> Vec<Terms<T>> {
+        let (tableau, length) = (self.scheme.tableau, self.grid.len());
+        let of_stage = |stage: usize| {
+            let solution = tableau.b.get(stage).map(|&weight| (0, weight));
+            let later = (stage + 1..stages).rev().map(|later| (1 + later, tableau.a[later][stage]));
+            let readings = with_readings.then_some((1 + tableau.c.len() + stage, 1.0));
+            let terms = solution
+                .into_iter()
+                .chain(readings)
+                .chain(later)
+                .filter(|&(_, weight)| weight != 0.0);
+            terms.map(|(part, weight)| (part * length, T::of(weight))).collect()
+        };
+        (0..stages).map(of_stage).collect()
+    }
+
+    fn sweep<const W: usize>(
+        &mut self,
+        machine: &mut Machine<T>,
+        scene: &Scene<T>,
+        cotangents: &[T],
+        gradient: &mut Gradient<T>,
+    ) {
+        let (grid, flow, tableau) = (self.grid, self.scheme.flow, self.scheme.tableau);
+        let (states, length, stages) = (grid.states, grid.len(), tableau.c.len());
+        let terms =
+            [self.transposed_terms(tableau.b.len(), false), self.transposed_terms(stages, true)];
+        // The cotangents of the state, of each stage's state, and of each slope through readings.
+        let scratch = &mut self.scratch;
+        scratch.clear();
+        scratch.resize((1 + 2 * stages) * length, T::ZERO);
+        let add_locals = |stage: &Stage, leg: usize, work: &[T], gradient: &mut Gradient<T>| {
+            for feed in &stage.feeds {
+                let Feed::Local(local) = *feed else { continue };
+                for (lane, &cotangent) in
+                    self.lanes.iter().zip(&work[(states + stage.states + local) * grid.stride..])
+                {
+                    gradient.add_local(
+                        scene.layout.local(
+                            &scene.data.sheet,
+                            local,
+                            leg_of(scene, lane, leg).0.row,
+                        ),
+                        cotangent,
+                    );
+                }
+            }
+        };
+        let has_locals = scene.model.program.locals > 0;
+
+        let tape = &mut self.tape;
+        for event in tape.events.iter().rev() {
+            let read = match event {
+                Event::Read(readings) => readings,
+                Event::Jump { leg, frame } => {
+                    let jump = flow.jump.as_ref().expect("it made this event");
+                    grid.copy::<T, W>(states, scratch, &mut machine.work);
+                    machine.run(
+                        jump.reverse,
+                        &mut tape.jumps.values[frame * jump.frame..],
+                        &mut gradient.sums,
+                        grid.count,
+                    );
+                    grid.copy::<T, W>(states, &machine.work[length..], scratch);
+                    add_locals(jump, *leg, &machine.work, gradient);
+                    continue;
+                }
+                Event::Step { leg, frames, sizes, readings } => {
+                    let rates = flow.rates.as_ref().expect("it made this event");
+                    if !readings.is_empty() {
+                        let through_readings = &mut scratch[(1 + stages) * length..];
+                        through_readings.fill(T::ZERO);
+                        for reading in &tape.readings[readings.clone()] {
+                            for (stage, slopes) in
+                                through_readings.chunks_exact_mut(length).enumerate()
+                            {
+                                let weight = T::of(tableau.weight_at(stage, reading.share));
+                                for (state, &cotangent) in cotangents[reading.place * states..]
+                                    [..states]
+                                    .iter()
+                                    .enumerate()
+                                {
+                                    slopes[state * grid.stride + reading.lane] +=
+                                        weight * cotangent;
+                                }
+                            }
+                        }
+                    }
+                    for (stage, terms) in
+                        terms[usize::from(!readings.is_empty())].iter().enumerate().rev()
+                    {
+                        grid.combine::<T, W>(
+                            None,
+                            &tape.sizes[*sizes..],
+                            terms,
+                            scratch,
+                            &mut machine.work,
+                        );
+                        let frame = &mut tape.rates.values[(frames.start + stage) * rates.frame..];
+                        machine.run(rates.reverse, frame, &mut gradient.sums, grid.count);
+                        grid.copy::<T, W>(
+                            states,
+                            &machine.work[length..],
+                            &mut scratch[(1 + stage) * length..],
+                        );
+                        if has_locals {
+                            add_locals(rates, *leg, &machine.work, gradient);
+                        }
+                    }
+                    let (state, of_stages) = scratch.split_at_mut(length);
+                    for stage in (0..frames.len()).rev() {
+                        grid.add::<T, W>(states, &of_stages[stage * length..], state);
+                    }
+                    readings
+                }
+            };
+            for reading in &tape.readings[read.clone()] {
+                for (state, &cotangent) in
+                    cotangents[reading.place * states..][..states].iter().enumerate()
+                {
+                    scratch[state * grid.stride + reading.lane] += cotangent;
+                }
+            }
+        }
+        grid.copy::<T, W>(states, scratch, &mut machine.work);
+        machine.run(flow.start.reverse, &mut tape.start, &mut gradient.sums, grid.count);
+        add_locals(&flow.start, 0, &machine.work, gradient);
+
+        machine.collect(&flow.start, &mut tape.start, 1, &mut gradient.sums);
+        for (stage, frames) in [(&flow.rates, &mut tape.rates), (&flow.jump, &mut tape.jumps)] {
+            if let Some(stage) = stage {
+                machine.collect(stage, &mut frames.values, frames.count, &mut gradient.sums);
+            }
+        }
+    }
+}

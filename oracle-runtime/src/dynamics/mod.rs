@@ -1,0 +1,77 @@
+//! One stepper, driven by a tableau, for all dynamic models.
+//!
+//! Experiments are lanes, each with its own time and step size; one that has finished its leg
+//! steps by zero. The stepper leaves a tape of frames. Read backwards, the tape gives the exact
+//! gradient of the discrete scheme; read forwards, each row's Jacobian. Step sizes are not
+//! differentiated.
+
+mod adjoint;
+mod control;
+mod lanes;
+mod sensitivity;
+mod stepper;
+mod switches;
+mod tableau;
+mod tape;
+mod timeline;
+
+pub use sensitivity::{Columns, Sensitivities};
+pub use stepper::Stepper;
+pub use timeline::{Timeline, timelines};
+
+use oracle_abi::Model;
+
+use crate::Error;
+use crate::data::Dataset;
+
+/// Why a simulation ended early.
+#[derive(Clone, Copy, Debug)]
+pub struct Failure {
+    /// The last row that it passed.
+    pub row: usize,
+    pub time: f64,
+    pub state: usize,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Cause {
+    Start,
+    Jump,
+    /// The rate is not a number, or a fixed step overflowed.
+    Rate,
+    /// No step is short enough.
+    Singular,
+    TooManySteps(usize),
+}
+
+impl Failure {
+    pub fn explain(&self, model: &Model, data: &Dataset) -> Error {
+        let (state, time) = (&model.states[self.state].name, self.time as f32);
+        let at = model
+            .time
+            .as_ref()
+            .map_or(String::new(), |clock| format!(" at {} = {time}", clock.name));
+        let domain =
+            "look for a division by 0, or the logarithm, root or power of a negative number";
+        let (message, help) = match self.cause {
+            Cause::Start => {
+                (format!("the start value of `{state}` is not a finite number"), domain)
+            }
+            Cause::Jump => (
+                format!("`{state}` is not a finite number after this row's `next` or `jump`"),
+                domain,
+            ),
+            Cause::Rate => (format!("the rate of `{state}` is not a finite number{at}"), domain),
+            Cause::Singular => (
+                format!("the solver cannot get past `{state}`{at}"),
+                "it may grow without bound there; check its equation and the start values",
+            ),
+            Cause::TooManySteps(steps) => (
+                format!("the solver has taken {steps} steps{at}, held back by `{state}`"),
+                "the equations may be stiff; check the start values of the fastest rates",
+            ),
+        };
+        data.fault(self.row, message).help(help)
+    }
+}

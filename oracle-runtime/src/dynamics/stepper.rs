@@ -1,0 +1,400 @@
+//! Simulates a block of experiments, leg by leg.
+
+use std::ops::Range;
+
+use oracle_abi::{Feed, Flow, Model, SLACK, Solver, Stage};
+
+use super::control::Controller;
+use super::lanes::Grid;
+use super::tableau::{RK4, TSIT5, Tableau};
+use super::tape::{Event, Reading, Tape};
+use super::timeline::{Leg, is_linear};
+use super::{Cause, Failure};
+use crate::Real;
+use crate::engine::{Machine, Scene};
+use crate::kernels::lane_multiple;
+
+/// Weights, each with the offset of what it multiplies.
+pub type Terms<T> = Vec<(usize, T)>;
+
+/// A tableau laid out for one flow.
+pub struct Scheme<'a, T> {
+    pub flow: &'a Flow,
+    pub tableau: &'static Tableau,
+    /// These read the slopes in a step's frames.
+    pub stages: Vec<Terms<T>>,
+    pub solution: Terms<T>,
+    pub error: Terms<T>,
+    /// The feeds that move during a step: each one's place, and its column unless it is the time.
+    moving: Vec<(usize, Option<usize>)>,
+}
+
+#[derive(Clone, Default)]
+pub struct Lane {
+    pub experiment: usize,
+    /// The place of its first row among those of all lanes.
+    pub first_place: usize,
+    /// The row whose inputs hold.
+    pub row: usize,
+    pub time: f64,
+    pub end: f64,
+    pub unread: Range<usize>,
+    /// The step that it is about to take.
+    pub size: f64,
+}
+
+pub struct Stepper<'a, T> {
+    pub(super) scheme: Scheme<'a, T>,
+    pub(super) grid: Grid,
+    pub(super) lanes: Vec<Lane>,
+    pub(super) tape: Tape<T>,
+    pub(super) controller: Controller<T>,
+    /// Whether the tape outlasts each step.
+    pub(super) recording: bool,
+    pub(super) state: Vec<T>,
+    pub(super) next: Vec<T>,
+    pub(super) sizes: Vec<T>,
+    /// The feeds of the rates at the start of the leg.
+    held: Vec<T>,
+    /// For each moving feed and lane: its value at the leg's row, and its slope.
+    ramps: Vec<(f64, f64)>,
+    pub(super) scratch: Vec<T>,
+    /// The rows of all lanes, and the state at each.
+    pub rows: Vec<u32>,
+    pub states: Vec<T>,
+}
+
+impl<'a, T: Real> Scheme<'a, T> {
+    fn new(model: &Model, flow: &'a Flow) -> Self {
+        let tableau =
+            if matches!(model.settings.solver, Solver::Rk4 { .. }) { &RK4 } else { &TSIT5 };
+        let terms = |weights: &[f64]| -> Terms<T> {
+            let Some(rates) = &flow.rates else { return Vec::new() };
+            let used = weights.iter().enumerate().filter(|(_, weight)| **weight != 0.0);
+            used.map(|(stage, &weight)| (stage * rates.frame + results(rates), T::of(weight)))
+                .collect()
+        };
+        let feeds = flow.rates.iter().flat_map(|rates| rates.feeds.iter().enumerate());
+        let moving = feeds.filter_map(|(place, feed)| match *feed {
+            Feed::Time => Some((place, None)),
+            Feed::Column(column) if is_linear(model, column) => Some((place, Some(column))),
+            _ => None,
+        });
+        Scheme {
+            flow,
+            tableau,
+            stages: tableau.a.iter().map(|row| terms(row)).collect(),
+            solution: terms(tableau.b),
+            error: terms(tableau.error),
+            moving: moving.collect(),
+        }
+    }
+}
+
+/// Where a stage's results start in its frame.
+pub fn results(stage: &Stage) -> usize {
+    (stage.states + stage.feeds.len()) * stage.stride
+}
+
+impl<'a, T: Real> Stepper<'a, T> {
+    pub fn new(model: &Model, flow: &'a Flow) -> Self {
+        let grid = Grid { states: model.states.len(), stride: flow.start.stride, count: 0 };
+        let scheme = Scheme::new(model, flow);
+        Stepper {
+            grid,
+            lanes: Vec::new(),
+            tape: Tape::default(),
+            controller: Controller::new(model.settings.solver, grid),
+            recording: false,
+            state: vec![T::ZERO; grid.len()],
+            next: vec![T::ZERO; grid.len()],
+            sizes: vec![T::ZERO; grid.stride],
+            held: vec![
+                T::ZERO;
+                flow.rates.as_ref().map_or(0, |rates| rates.feeds.len()) * grid.stride
+            ],
+            ramps: vec![(0.0, 0.0); scheme.moving.len() * grid.stride],
+            scratch: Vec::new(),
+            rows: Vec::new(),
+            states: Vec::new(),
+            scheme,
+        }
+    }
+
+    /// Fills `rows` and `states`. If `recording`, it also leaves the tape for derivatives.
+    pub fn simulate(
+        &mut self,
+        machine: &mut Machine<T>,
+        scene: &Scene<T>,
+        experiments: &[u32],
+        recording: bool,
+    ) -> Result<(), Failure> {
+        self.recording = recording;
+        self.tape.clear();
+        self.lanes.clear();
+        self.rows.clear();
+        for &experiment in experiments {
+            let rows = &scene.timelines[experiment as usize].rows;
+            self.lanes.push(Lane {
+                experiment: experiment as usize,
+                first_place: self.rows.len(),
+                ..Lane::default()
+            });
+            self.rows.extend(rows.start as u32..rows.end as u32);
+        }
+        self.states.resize(self.rows.len() * self.grid.states, T::ZERO);
+        self.sizes.fill(T::ZERO);
+        if self.grid.stride == 1 {
+            self.grid.count = 1;
+            self.run::<1>(machine, scene)
+        } else {
+            self.grid.count = experiments.len().next_multiple_of(lane_multiple::<T>());
+            self.run::<4>(machine, scene)
+        }
+    }
+
+    fn run<const W: usize>(
+        &mut self,
+        machine: &mut Machine<T>,
+        scene: &Scene<T>,
+    ) -> Result<(), Failure> {
+        let flow = self.scheme.flow;
+        let legs = self
+            .lanes
+            .iter()
+            .map(|lane| scene.timelines[lane.experiment].legs.len())
+            .fold(0, usize::max);
+        for leg in 0..legs {
+            let jumps = self.enter(scene, leg);
+            if leg == 0 {
+                self.tape.start.reserve(flow.start.frame + SLACK);
+                feed(&flow.start, &self.lanes, self.grid, scene, leg, &mut self.tape.start);
+                machine.run(flow.start.forward, &mut self.tape.start, &mut [], self.grid.count);
+                self.grid.copy::<T, W>(
+                    self.grid.states,
+                    &self.tape.start[results(&flow.start)..],
+                    &mut self.state,
+                );
+                self.check(Cause::Start)?;
+                self.controller.reset(&self.lanes, scene, &self.state);
+            }
+            if let Some(jump) = flow.jump.as_ref().filter(|_| jumps) {
+                self.jump::<W>(machine, scene, jump, leg)?;
+            }
+            if let Some(rates) =
+                flow.rates.as_ref().filter(|_| self.lanes.iter().any(|lane| lane.time < lane.end))
+            {
+                self.hold(scene, rates, leg);
+                match scene.model.settings.solver {
+                    Solver::Rk4 { steps } => {
+                        self.cross_in_steps::<W>(machine, scene, rates, leg, steps)?
+                    }
+                    Solver::Explicit { .. } => {
+                        self.cross_adaptively::<W>(machine, scene, rates, leg)?
+                    }
+                }
+            }
+            self.read_at_end(scene);
+        }
+        Ok(())
+    }
+
+    /// Starts a leg in each lane that has it. Returns whether any begins with a jump.
+    fn enter(&mut self, scene: &Scene<T>, leg: usize) -> bool {
+        let mut jumps = false;
+        for lane in &mut self.lanes {
+            lane.time = lane.end;
+            if let Some(leg) = scene.timelines[lane.experiment].legs.get(leg) {
+                (lane.row, lane.time, lane.end, lane.unread) =
+                    (leg.row, leg.start, leg.end, leg.reaches.clone());
+                jumps |= leg.jumps;
+            }
+        }
+        jumps
+    }
+
+    fn jump<const W: usize>(
+        &mut self,
+        machine: &mut Machine<T>,
+        scene: &Scene<T>,
+        jump: &Stage,
+        leg: usize,
+    ) -> Result<(), Failure> {
+        let (grid, frames) = (self.grid, &mut self.tape.jumps);
+        frames.values.reserve((frames.count + 1) * jump.frame + SLACK);
+        let frame = &mut frames.values[frames.count * jump.frame..];
+        grid.copy::<T, W>(grid.states, &self.state, frame);
+        feed(jump, &self.lanes, grid, scene, leg, &mut frame[grid.len()..]);
+        machine.run(jump.forward, frame, &mut [], grid.count);
+        grid.copy::<T, W>(grid.states, &frame[results(jump)..], &mut self.state);
+        if self.recording {
+            self.tape.events.push(Event::Jump { leg, frame: frames.count });
+            frames.count += 1;
+        }
+        self.check(Cause::Jump)
+    }
+
+    fn hold(&mut self, scene: &Scene<T>, rates: &Stage, leg: usize) {
+        feed(rates, &self.lanes, self.grid, scene, leg, &mut self.held);
+        let sheet = &scene.data.sheet;
+        for (&(_, column), ramps) in
+            self.scheme.moving.iter().zip(self.ramps.chunks_mut(self.grid.stride))
+        {
+            for (ramp, lane) in ramps.iter_mut().zip(&self.lanes) {
+                let (leg, _) = leg_of(scene, lane, leg);
+                *ramp = column.map_or((0.0, 1.0), |column| {
+                    (sheet.columns[column][leg.row], leg.slope(sheet, column))
+                });
+            }
+        }
+    }
+
+    fn cross_in_steps<const W: usize>(
+        &mut self,
+        machine: &mut Machine<T>,
+        scene: &Scene<T>,
+        rates: &Stage,
+        leg: usize,
+        steps: usize,
+    ) -> Result<(), Failure> {
+        for (lane, size) in self.lanes.iter_mut().zip(&mut self.sizes) {
+            lane.size = (lane.end - lane.time) / steps as f64;
+            *size = T::of(lane.size);
+        }
+        for _ in 0..steps {
+            self.attempt::<W>(machine, scene, rates, self.tape.rates.count);
+            std::mem::swap(&mut self.state, &mut self.next);
+            self.check(Cause::Rate)?;
+            self.record(leg, self.tape.readings.len());
+            self.lanes.iter_mut().for_each(|lane| lane.time += lane.size);
+        }
+        Ok(())
+    }
+
+    /// Evaluates the stages of a step in the frames from `first` on, and leaves its result in `next`.
+    #[inline]
+    pub(super) fn attempt<const W: usize>(
+        &mut self,
+        machine: &mut Machine<T>,
+        scene: &Scene<T>,
+        rates: &Stage,
+        first: usize,
+    ) {
+        let (grid, scheme) = (self.grid, &self.scheme);
+        self.tape.rates.values.reserve((first + scheme.stages.len()) * rates.frame + SLACK);
+        let frames = &mut self.tape.rates.values[first * rates.frame..];
+        for (stage, terms) in scheme.stages.iter().enumerate() {
+            let (earlier, frame) = frames.split_at_mut(stage * rates.frame);
+            let feeds = &mut frame[grid.len()..];
+            grid.copy::<T, W>(rates.feeds.len(), &self.held, feeds);
+            for (moving, &(place, column)) in scheme.moving.iter().enumerate() {
+                for (l, lane) in self.lanes.iter().enumerate() {
+                    let time = (lane.time + scheme.tableau.c[stage] * lane.size).min(lane.end);
+                    let (value, slope) = self.ramps[moving * grid.stride + l];
+                    let origin = column.map_or(0.0, |_| scene.data.sheet.time[lane.row]);
+                    feeds[place * grid.stride + l] = T::of(value + slope * (time - origin));
+                }
+            }
+            grid.combine::<T, W>(Some(&self.state), &self.sizes, terms, earlier, frame);
+            machine.run(rates.forward, frame, &mut [], grid.count);
+        }
+        grid.combine::<T, W>(
+            Some(&self.state),
+            &self.sizes,
+            &scheme.solution,
+            frames,
+            &mut self.next,
+        );
+    }
+
+    /// Keeps the step that was just attempted, with the readings from `first_reading` on.
+    #[inline]
+    pub(super) fn record(&mut self, leg: usize, first_reading: usize) {
+        let tape = &mut self.tape;
+        if !self.recording {
+            return tape.readings.clear();
+        }
+        let readings = first_reading..tape.readings.len();
+        let tableau = self.scheme.tableau;
+        let frames = tape.rates.count
+            ..tape.rates.count
+                + if readings.is_empty() { tableau.b.len() } else { tableau.c.len() };
+        tape.rates.count = frames.end;
+        tape.events.push(Event::Step { leg, frames, sizes: tape.sizes.len(), readings });
+        tape.sizes.extend(self.sizes.iter().copied());
+    }
+
+    fn read_at_end(&mut self, scene: &Scene<T>) {
+        let (grid, first) = (self.grid, self.tape.readings.len());
+        for (l, lane) in self.lanes.iter_mut().enumerate() {
+            for row in std::mem::take(&mut lane.unread) {
+                let place = lane.first_place + row - scene.timelines[lane.experiment].rows.start;
+                for (state, value) in
+                    self.states[place * grid.states..][..grid.states].iter_mut().enumerate()
+                {
+                    *value = self.state[state * grid.stride + l];
+                }
+                if self.recording {
+                    self.tape.readings.push(Reading { lane: l, place, share: 1.0 });
+                }
+            }
+        }
+        if self.recording {
+            self.tape.events.push(Event::Read(first..self.tape.readings.len()));
+        }
+    }
+
+    #[inline]
+    fn check(&self, cause: Cause) -> Result<(), Failure> {
+        match self
+            .lanes
+            .iter()
+            .enumerate()
+            .find_map(|(l, lane)| Some((lane, self.grid.broken(&self.state, l)?)))
+        {
+            Some((lane, state)) => Err(lane.failure(state, cause)),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Lane {
+    pub fn failure(&self, state: usize, cause: Cause) -> Failure {
+        Failure {
+            row: self.row.max(self.unread.start.saturating_sub(1)),
+            time: self.time,
+            state,
+            cause,
+        }
+    }
+}
+
+/// A lane's leg at this place and `true`, or its last leg if it has finished.
+pub fn leg_of<'s, T>(scene: &'s Scene<T>, lane: &Lane, leg: usize) -> (&'s Leg, bool) {
+    let legs = &scene.timelines[lane.experiment].legs;
+    (&legs[leg.min(legs.len() - 1)], leg < legs.len())
+}
+
+/// Writes a stage's feeds at the start of a leg. Padding lanes repeat the last experiment.
+fn feed<T: Real>(
+    stage: &Stage,
+    lanes: &[Lane],
+    grid: Grid,
+    scene: &Scene<T>,
+    leg: usize,
+    slots: &mut [T],
+) {
+    let sheet = &scene.data.sheet;
+    for l in 0..grid.count {
+        let (leg, is_running) = leg_of(scene, &lanes[l.min(lanes.len() - 1)], leg);
+        for (place, feed) in stage.feeds.iter().enumerate() {
+            slots[place * grid.stride + l] = match *feed {
+                Feed::Time => T::of(leg.start),
+                Feed::Column(column) => T::of(sheet.columns[column][leg.row]),
+                Feed::Local(local) => scene.values[scene.layout.local(sheet, local, leg.row)],
+                Feed::Counted => T::from(is_running && leg.jumps && l < lanes.len()),
+                Feed::Switch(switch) => T::from(leg.switches[switch]),
+            };
+        }
+    }
+}

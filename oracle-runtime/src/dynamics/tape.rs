@@ -1,0 +1,58 @@
+//! What a simulation leaves for its derivatives.
+
+use std::ops::Range;
+
+use crate::aligned::Aligned;
+
+#[derive(Default)]
+pub struct Tape<T> {
+    pub events: Vec<Event>,
+    pub readings: Vec<Reading>,
+    /// Each step's size in every lane; 0 where the lane stood still.
+    pub sizes: Vec<T>,
+    pub start: Aligned<T>,
+    pub rates: Frames<T>,
+    pub jumps: Frames<T>,
+}
+
+/// The frames of one stage, one after the other.
+#[derive(Default)]
+pub struct Frames<T> {
+    pub values: Aligned<T>,
+    pub count: usize,
+}
+
+pub enum Event {
+    Jump {
+        leg: usize,
+        frame: usize,
+    },
+    /// Its stages' frames follow each other. The readings lie within it.
+    Step {
+        leg: usize,
+        frames: Range<usize>,
+        sizes: usize,
+        readings: Range<usize>,
+    },
+    /// Rows that read the state as it is.
+    Read(Range<usize>),
+}
+
+#[derive(Clone, Copy)]
+pub struct Reading {
+    pub lane: usize,
+    /// The row's place among those of all lanes.
+    pub place: usize,
+    /// How far into its step it lies.
+    pub share: f64,
+}
+
+impl<T> Tape<T> {
+    pub fn clear(&mut self) {
+        self.events.clear();
+        self.readings.clear();
+        self.sizes.clear();
+        self.rates.count = 0;
+        self.jumps.count = 0;
+    }
+}

@@ -1,0 +1,123 @@
+//! Where the stepper must stop. That depends on the data alone, so it is worked out once.
+
+use std::ops::Range;
+
+use oracle_abi::{Column, Feed, InputKind, Model, Solver};
+
+use super::switches::Switches;
+use crate::data::{Dataset, Sheet};
+use crate::engine::{Layout, Machine};
+use crate::{Real, Result};
+
+/// A stretch of time in which nothing is discontinuous.
+#[derive(Clone)]
+pub struct Leg {
+    pub start: f64,
+    pub end: f64,
+    /// The row whose inputs hold.
+    pub row: usize,
+    /// Whether that row's jumps come first.
+    pub jumps: bool,
+    /// The rows that are read on the way or at the end.
+    pub reaches: Range<usize>,
+    /// Whether each condition on time holds.
+    pub switches: Vec<bool>,
+}
+
+/// An experiment as its legs. The first leads from the start to the first row.
+pub struct Timeline {
+    pub rows: Range<usize>,
+    pub legs: Vec<Leg>,
+}
+
+impl Timeline {
+    pub fn duration(&self) -> f64 {
+        self.legs[self.legs.len() - 1].end - self.legs[0].start
+    }
+}
+
+impl Leg {
+    /// How fast an interpolated input changes.
+    pub fn slope(&self, sheet: &Sheet, column: usize) -> f64 {
+        let (row, time, values) = (self.row, &sheet.time, &sheet.columns[column]);
+        // Before the first row, and in a leg without length, it is constant.
+        let between_rows = self.start >= time[row] && self.end > self.start;
+        if between_rows {
+            (values[row + 1] - values[row]) / (time[row + 1] - time[row])
+        } else {
+            0.0
+        }
+    }
+}
+
+pub fn is_linear(model: &Model, column: usize) -> bool {
+    matches!(model.columns[column], Column::Input { input, .. } if model.inputs[input].kind == InputKind::Linear)
+}
+
+pub fn timelines<T: Real>(
+    model: &Model,
+    data: &Dataset,
+    layout: &Layout,
+    machine: &mut Machine<T>,
+) -> Result<Vec<Timeline>> {
+    let Some(dynamics) = &model.program.dynamics else { return Ok(Vec::new()) };
+    let (flow, sheet) = (&dynamics.single, &data.sheet);
+    let feeds = flow.rates.iter().flat_map(|rates| &rates.feeds).chain(&dynamics.switches.feeds);
+    // An equation that reads the time may change fast where the state does not show it yet.
+    let reads_time = flow.rates.iter().any(|rates| rates.feeds.contains(&Feed::Time));
+    let may_pass_rows = matches!(model.settings.solver, Solver::Explicit { .. })
+        && flow.jump.is_none()
+        && !reads_time;
+    let continues = |leg: &Leg, next: &Leg| {
+        let is_unchanged = |feed: &Feed| match *feed {
+            Feed::Column(column) if is_linear(model, column) => {
+                let (before, after) = (leg.slope(sheet, column), next.slope(sheet, column));
+                (before - after).abs() <= 1e-12 * before.abs()
+            }
+            Feed::Column(column) => {
+                sheet.columns[column][leg.row] == sheet.columns[column][next.row]
+            }
+            Feed::Local(local) => {
+                layout.local(sheet, local, leg.row) == layout.local(sheet, local, next.row)
+            }
+            Feed::Time | Feed::Counted | Feed::Switch(_) => true,
+        };
+        may_pass_rows
+            && leg.end > leg.start
+            && next.end > next.start
+            && leg.switches == next.switches
+            && feeds.clone().all(is_unchanged)
+    };
+
+    let time = |row: usize| sheet.time.get(row).copied().unwrap_or(0.0);
+    let mut switches = Switches::new(model, &dynamics.switches, data, machine);
+    let mut timelines = Vec::new();
+    for rows in data.runs() {
+        let start = model.time.as_ref().and_then(|time| time.start).unwrap_or(time(rows.start));
+        let mut legs: Vec<Leg> = Vec::new();
+        for reached in rows.clone() {
+            let first = reached == rows.start;
+            let (row, start) =
+                if first { (reached, start) } else { (reached - 1, time(reached - 1)) };
+            let jumps = !first && flow.jump.is_some();
+            let whole = Leg {
+                start,
+                end: time(reached),
+                row,
+                jumps,
+                reaches: reached..reached + 1,
+                switches: Vec::new(),
+            };
+            for next in switches.cut(whole, time(rows.end - 1) - time(rows.start))? {
+                match legs.last_mut() {
+                    Some(leg) if leg.start >= time(leg.row) && continues(leg, &next) => {
+                        (leg.end, leg.reaches.end) = (next.end, next.reaches.end);
+                    }
+                    _ => legs.push(next),
+                }
+            }
+        }
+        timelines.push(Timeline { rows, legs });
+    }
+    Ok(timelines)
+}

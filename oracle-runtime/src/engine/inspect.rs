@@ -1,0 +1,145 @@
+//! Values row by row: for predictions, for scaling, and to say where an evaluation fails.
+
+use oracle_abi::{Points as Kind, Stage};
+
+use super::Engine;
+use super::rows::{Points, result};
+use crate::data::Sheet;
+use crate::dynamics::Failure;
+use crate::{Error, Real, Result, Values};
+
+impl<T: Real> Engine<'_, T> {
+    pub fn explain(&self, failure: Failure) -> Error {
+        failure.explain(self.binding.model, &self.binding.data)
+    }
+
+    /// Takes a fit's scales. Returns its values, and the places of the groups that it does not know.
+    pub fn adopt(&mut self, parameters: &Values, scales: &Values) -> (Vec<f64>, Vec<usize>) {
+        let model = self.binding.model;
+        let mut own_scales = vec![1.0; model.program.shared.scales.len()];
+        scales.write_scales(model, &mut own_scales);
+        self.set_scales(&own_scales);
+        let mut values = vec![0.0; self.binding.layout.length];
+        let unseen = parameters.write(&self.binding, &mut values);
+        (values, unseen)
+    }
+
+    /// The state at each row, one row after the other. Empty for a static model.
+    pub fn states(&mut self, values: &[T]) -> std::result::Result<Vec<T>, Failure> {
+        let mut states = Vec::new();
+        if !self.binding.timelines.is_empty() {
+            self.prepare(values);
+            let (scene, worker) = (self.binding.scene(values), &mut self.crew.workers[0]);
+            worker.simulate(&scene, &self.binding.units, false, |stepper, _, _| {
+                states.extend(&stepper.states)
+            })?;
+        }
+        Ok(states)
+    }
+
+    /// Each result of a stage at each point of a sheet; by default, of the data.
+    pub fn evaluate(
+        &mut self,
+        stage: &Stage,
+        sheet: Option<&Sheet>,
+        values: &[T],
+        states: &[T],
+    ) -> Vec<Vec<f64>> {
+        self.prepare(values);
+        let (scene, worker) = (self.binding.scene(values), &mut self.crew.workers[0]);
+        let sheet = sheet.unwrap_or(&scene.data.sheet);
+        let rows: Vec<u32> = (0..sheet.len() as u32).collect();
+        let mut columns: Vec<Vec<f64>> =
+            (0..stage.results).map(|_| Vec::with_capacity(rows.len())).collect();
+        for (_, block) in (Points { sheet, rows: &rows, states }).blocks(stage) {
+            block.evaluate(stage, &mut worker.machine, &scene, &mut worker.frame);
+            for (place, column) in columns.iter_mut().enumerate() {
+                column.extend(
+                    result(stage, &worker.frame, place)[..block.rows.len()]
+                        .iter()
+                        .map(|value| value.f64()),
+                );
+            }
+        }
+        columns
+    }
+
+    /// The outputs and the shown quantities at each row.
+    pub fn predict(&mut self, values: &[T]) -> Result<Vec<Vec<f64>>> {
+        let states = self.states(values).map_err(|failure| self.explain(failure))?;
+        Ok(self.evaluate(&self.binding.model.program.predict, None, values, &states))
+    }
+
+    /// The objective and its gradient, or an error that says where either is not finite.
+    pub fn checked_gradient(&mut self, values: &[T]) -> Result<(f64, Vec<T>)> {
+        let mut gradient = vec![T::ZERO; values.len()];
+        let objective =
+            self.gradient(values, None, &mut gradient).map_err(|failure| self.explain(failure))?;
+        if !objective.is_finite() {
+            return Err(self.locate_fault(values, objective)?);
+        }
+        let (model, sheet) = (self.binding.model, &self.binding.data.sheet);
+        for parameter in &model.parameters {
+            let places = self
+                .binding
+                .layout
+                .places(parameter, sheet)
+                .into_iter()
+                .flat_map(|(_, places)| places);
+            if let Some(place) =
+                places.into_iter().find(|&place| !gradient[place].f64().is_finite())
+            {
+                let (name, value) = (&parameter.name, values[place]);
+                return Err(Error::new(format!(
+                    "the objective has no finite slope in `{name}` at {value}"
+                ))
+                .help("a root or a power has none at 0; start a little away from there"));
+            }
+        }
+        Ok((objective, gradient))
+    }
+
+    fn locate_fault(&mut self, values: &[T], objective: f64) -> Result<Error> {
+        let model = self.binding.model;
+        let help = "look for a division by 0, an overflow, or the logarithm, root or power of a negative number";
+        let states = self.states(values).map_err(|failure| self.explain(failure))?;
+        for (place, domain) in model.program.domains.iter().enumerate() {
+            let sheet = self.binding.extents[place].points(&self.binding, None).0.clone();
+            let terms = self.evaluate(&domain.stage, Some(&sheet), values, &states);
+            let Some(point) =
+                (0..sheet.len()).find(|&point| terms.iter().any(|term| !term[point].is_finite()))
+            else {
+                continue;
+            };
+            if let Kind::Box(_) = domain.points {
+                let at = sheet
+                    .columns
+                    .iter()
+                    .map(|axis| (axis[point] as f32).to_string())
+                    .collect::<Vec<_>>()
+                    .join(", ");
+                return Ok(Error::new(format!(
+                    "a mean over a box is not a finite number at the point ({at})"
+                ))
+                .help(help));
+            }
+            if domain.points == Kind::Rows {
+                let predictions = self.predict(values)?;
+                let names = model
+                    .outputs
+                    .iter()
+                    .flat_map(|output| std::iter::repeat_n(&output.name, output.width));
+                let message =
+                    match names.zip(&predictions).find(|(_, column)| !column[point].is_finite()) {
+                        Some((name, column)) => format!("the output `{name}` is {}", column[point]),
+                        None => "a term of the objective is not a finite number".into(),
+                    };
+                return Ok(self.binding.data.fault(point, message).help(help));
+            }
+        }
+        Ok(Error::new(format!(
+            "the objective is {objective}, though every row's part of it is finite"
+        ))
+        .help(help))
+    }
+}

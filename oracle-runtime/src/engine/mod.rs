@@ -1,0 +1,320 @@
+//! A model bound to data: its objective, gradient, normal equations and predictions.
+
+mod domains;
+mod inspect;
+mod jacobian;
+mod layout;
+mod machine;
+mod rows;
+mod shards;
+mod worker;
+
+pub use layout::Layout;
+pub use machine::Machine;
+pub use worker::Gradient;
+
+use oracle_abi::{Functions, Model, Points, Solver};
+
+use crate::data::Dataset;
+use crate::dynamics::{Failure, Timeline, timelines};
+use crate::{Real, Result};
+use domains::Extent;
+use shards::{Crew, divide};
+use worker::Tally;
+
+/// Less work than this, in flops, is not worth waking a thread for.
+const LEAST_SHARE: f64 = 2e6;
+
+/// What every thread reads during an evaluation.
+pub struct Scene<'a, T> {
+    pub model: &'a Model,
+    pub data: &'a Dataset,
+    pub layout: &'a Layout,
+    pub timelines: &'a [Timeline],
+    /// All learned values, in the order of the layout.
+    pub values: &'a [T],
+}
+
+/// What does not change between evaluations.
+pub struct Binding<'a> {
+    pub model: &'a Model,
+    pub data: Dataset,
+    pub layout: Layout,
+    timelines: Vec<Timeline>,
+    extents: Vec<Extent>,
+    /// The rows that count or, in a dynamic model, the experiments.
+    pub units: Vec<u32>,
+    /// How many cells each term sums.
+    pub counts: Vec<usize>,
+}
+
+pub struct Engine<'a, T> {
+    pub binding: Binding<'a>,
+    crew: Crew<'a, T>,
+    /// One for each share; the first ends up with the sum of all.
+    tallies: Vec<Tally<T>>,
+    /// The objective's derivative with respect to each term, scaled up for a batch.
+    weights: Vec<T>,
+    /// The totals of the last pass, scaled up for a batch.
+    totals: Vec<f64>,
+}
+
+impl Binding<'_> {
+    fn scene<'s, T>(&'s self, values: &'s [T]) -> Scene<'s, T> {
+        Scene {
+            model: self.model,
+            data: &self.data,
+            layout: &self.layout,
+            timelines: &self.timelines,
+            values,
+        }
+    }
+
+    /// How many rows some units have.
+    fn rows_in(&self, units: &[u32]) -> usize {
+        match &self.timelines[..] {
+            [] => units.len(),
+            timelines => units.iter().map(|&unit| timelines[unit as usize].rows.len()).sum(),
+        }
+    }
+
+    /// What a batch's sums are multiplied by, so that they stand for all rows.
+    fn enlargement(&self, term: usize, batch: Option<&[u32]>) -> f64 {
+        let program = &self.model.program;
+        let over_rows = program.domains[program.terms[term].domain].points == Points::Rows;
+        let all = if self.timelines.is_empty() { self.units.len() } else { self.data.len() };
+        batch.filter(|_| over_rows).map_or(1.0, |batch| all as f64 / self.rows_in(batch) as f64)
+    }
+}
+
+impl<'a, T: Real> Engine<'a, T> {
+    pub fn new(model: &'a Model, functions: &'a dyn Functions<T>, data: Dataset) -> Result<Self> {
+        let (program, layout) = (&model.program, Layout::new(model, &data));
+        let mut crew = Crew::new(model, functions);
+        let machine = &mut crew.workers[0].machine;
+        machine.once(program.once.prepare, &mut []);
+        let timelines = timelines(model, &data, &layout, machine)?;
+        let units = if model.states.is_empty() {
+            data.rows_where(|row| data.sheet.counted[row])
+        } else {
+            (0..timelines.len() as u32).collect()
+        };
+        let extents: Vec<Extent> = program
+            .domains
+            .iter()
+            .map(|domain| Extent::new(model, &domain.points, &data, &layout))
+            .collect();
+        let counts: Vec<usize> =
+            program.terms.iter().map(|term| extents[term.domain].count(&data, term)).collect();
+        for (shared, &count) in
+            machine.shared[program.shared.counts.clone()].iter_mut().zip(&counts)
+        {
+            *shared = T::of(count.max(1) as f64);
+        }
+        Ok(Engine {
+            tallies: vec![Tally::new(model, layout.length)],
+            binding: Binding { model, data, layout, timelines, extents, units, counts },
+            crew,
+            weights: vec![T::ZERO; program.terms.len()],
+            totals: vec![0.0; program.terms.len()],
+        })
+    }
+
+    fn machine(&mut self) -> &mut Machine<'a, T> {
+        &mut self.crew.workers[0].machine
+    }
+
+    pub fn set_scales(&mut self, scales: &[f64]) {
+        let place = self.binding.model.program.shared.scales.clone();
+        self.machine().shared[place]
+            .iter_mut()
+            .zip(scales)
+            .for_each(|(shared, &scale)| *shared = T::of(scale));
+    }
+
+    /// Computes the shared values.
+    fn prepare(&mut self, values: &[T]) {
+        let program = &self.binding.model.program;
+        let (machine, shared) = (self.machine(), program.shared.parameters);
+        machine.shared[..shared].copy_from_slice(&values[..shared]);
+        machine.once(program.once.prepare, &mut []);
+    }
+
+    /// Computes the shared values at parameters that are a little off, and within their bounds.
+    fn prepare_twin(&mut self) {
+        let model = self.binding.model;
+        if model.states.is_empty()
+            || !matches!(model.settings.solver, Solver::Explicit { atol: None, .. })
+        {
+            return;
+        }
+        let machine = self.machine();
+        machine.twin.copy_from(&machine.shared);
+        machine.swap_twin();
+        for parameter in model.parameters.iter().filter(|parameter| parameter.per.is_none()) {
+            for value in &mut machine.shared[parameter.offset..][..parameter.width()] {
+                let (own, shift) =
+                    (value.f64(), 1e-2 * if *value == T::ZERO { 1e-4 } else { value.f64().abs() });
+                *value = T::of(if own + shift <= parameter.upper {
+                    own + shift
+                } else {
+                    (own - shift).max(parameter.lower)
+                });
+            }
+        }
+        machine.once(model.program.once.prepare, &mut []);
+        machine.swap_twin();
+    }
+
+    /// One pass over every domain. With `weighted`, it adds to the first tally's gradient.
+    fn pass(
+        &mut self,
+        values: &[T],
+        batch: Option<&[u32]>,
+        weighted: bool,
+    ) -> std::result::Result<(), Failure> {
+        let Engine { binding, crew, tallies, weights, totals } = self;
+        let (scene, program) = (binding.scene(values), &binding.model.program);
+        let (weights, summed) = (weighted.then_some(&weights[..]), program.shared.totals.end);
+        tallies[0].totals.fill(0.0);
+        for (domain, extent) in program.domains.iter().zip(&binding.extents) {
+            let (sheet, units) = extent.points(binding, batch);
+            let cost = binding.cost(domain, units);
+            let lanes = program
+                .dynamics
+                .as_ref()
+                .filter(|_| domain.stage.states > 0)
+                .map_or(&domain.stage, |dynamics| &dynamics.block.start)
+                .stride;
+            let shares = divide(units, lanes, cost, LEAST_SHARE.max(200.0 * summed as f64));
+            while tallies.len() < shares.len() {
+                tallies.push(Tally::new(binding.model, binding.layout.length));
+            }
+            let outcome = crew.run(&shares, tallies, |worker, units, tally| {
+                worker.pass(&scene, domain, sheet, units, weights, tally)
+            });
+            // The other tallies are left clean, also after a failure.
+            let (first, others) = tallies[..shares.len().max(1)].split_at_mut(1);
+            for other in others {
+                drain(&mut other.totals, &mut first[0].totals);
+                if weighted {
+                    drain(&mut other.gradient.sums[..summed], &mut first[0].gradient.sums);
+                    drain(&mut other.gradient.locals, &mut first[0].gradient.locals);
+                }
+            }
+            outcome?;
+        }
+        for (term, total) in totals.iter_mut().enumerate() {
+            *total = tallies[0].totals[term] * binding.enlargement(term, batch);
+            crew.workers[0].machine.shared[program.shared.totals.start + term] = T::of(*total);
+        }
+        Ok(())
+    }
+
+    /// Runs the passes after which every total is right, those that others read included.
+    fn settle(
+        &mut self,
+        values: &[T],
+        batch: Option<&[u32]>,
+        passes: usize,
+    ) -> std::result::Result<(), Failure> {
+        self.prepare(values);
+        for pass in 1..=passes {
+            self.pass(values, batch, false)?;
+            if pass < passes {
+                self.prepare(values);
+            }
+        }
+        Ok(())
+    }
+
+    fn objective_of_totals(&mut self) -> f64 {
+        let program = &self.binding.model.program;
+        let machine = self.machine();
+        machine.once(program.once.objective, &mut []);
+        machine.shared[program.shared.objective].f64()
+    }
+
+    pub fn objective(&mut self, values: &[T]) -> std::result::Result<f64, Failure> {
+        self.settle(values, None, self.binding.model.program.passes.max(1))?;
+        Ok(self.objective_of_totals())
+    }
+
+    /// The objective without what does not depend on the rows, as far as it separates.
+    pub fn misfit(&mut self, values: &[T]) -> std::result::Result<f64, Failure> {
+        let (objective, program) = (self.objective(values)?, &self.binding.model.program);
+        if program.passes > 0 {
+            return Ok(objective);
+        }
+        self.weigh();
+        let over_rows =
+            |&term: &usize| program.domains[program.terms[term].domain].points == Points::Rows;
+        Ok((0..program.terms.len())
+            .filter(over_rows)
+            .map(|term| self.weights[term].f64() * self.totals[term])
+            .sum())
+    }
+
+    /// Clears the gradient, and takes the objective's derivatives with respect to the totals.
+    fn weigh(&mut self) {
+        let program = &self.binding.model.program;
+        let gradient = &mut self.tallies[0].gradient;
+        gradient.sums[..program.shared.totals.end].fill(T::ZERO);
+        gradient.locals.fill(T::ZERO);
+        self.crew.workers[0].machine.once(program.once.weigh, &mut gradient.sums);
+        self.take_weights();
+    }
+
+    fn take_weights(&mut self) {
+        let sums =
+            &mut self.tallies[0].gradient.sums[self.binding.model.program.shared.totals.clone()];
+        self.weights.iter_mut().zip(sums).for_each(|(weight, sum)| *weight = std::mem::take(sum));
+    }
+
+    /// The objective's derivative with respect to each term, and each term's total.
+    pub fn terms(&mut self, values: &[T]) -> std::result::Result<Vec<(f64, f64)>, Failure> {
+        self.objective(values)?;
+        self.weigh();
+        Ok(self
+            .weights
+            .iter()
+            .map(|weight| weight.f64())
+            .zip(self.totals.iter().copied())
+            .collect())
+    }
+
+    /// The objective over a batch of units, or over all, and its gradient.
+    pub fn gradient(
+        &mut self,
+        values: &[T],
+        batch: Option<&[u32]>,
+        gradient: &mut [T],
+    ) -> std::result::Result<f64, Failure> {
+        let program = &self.binding.model.program;
+        let shared = &program.shared;
+        self.settle(values, batch, program.passes)?;
+        self.prepare_twin();
+        self.weigh();
+        // Each round passes the cotangents on to the sums that lie one level deeper.
+        for _ in 0..program.passes.max(1) {
+            for (term, weight) in self.weights.iter_mut().enumerate() {
+                *weight *= T::of(self.binding.enlargement(term, batch));
+            }
+            self.pass(values, batch, true)?;
+            let sums = &mut self.tallies[0].gradient.sums;
+            self.crew.workers[0].machine.once(program.once.pull, sums);
+            sums[shared.parameters..shared.active].fill(T::ZERO);
+            self.take_weights();
+        }
+        let found = &mut self.tallies[0].gradient;
+        self.crew.workers[0].machine.once(program.once.penalise, &mut found.sums);
+        gradient[..shared.parameters].copy_from_slice(&found.sums[..shared.parameters]);
+        gradient[shared.parameters..self.binding.layout.length].copy_from_slice(&found.locals);
+        Ok(self.objective_of_totals())
+    }
+}
+
+/// Adds `from` to `to`, and clears it.
+fn drain<V: Copy + Default + std::ops::AddAssign>(from: &mut [V], to: &mut [V]) {
+    to.iter_mut().zip(from).for_each(|(to, from)| *to += std::mem::take(from));
+}

@@ -1,0 +1,129 @@
+//! Evaluates a stage on blocks of points.
+
+use oracle_abi::{Feed, SLACK, Stage};
+
+use super::{Gradient, Machine, Scene};
+use crate::Real;
+use crate::aligned::Aligned;
+use crate::data::Sheet;
+use crate::kernels::lane_multiple;
+
+/// Some points of a sheet, with the state at each if the stage reads one.
+#[derive(Clone, Copy)]
+pub struct Points<'a, T> {
+    pub sheet: &'a Sheet,
+    pub rows: &'a [u32],
+    pub states: &'a [T],
+}
+
+/// The length of the fewest equal blocks that hold `count` items in `lanes` lanes.
+pub fn block_length<T: Real>(count: usize, lanes: usize) -> usize {
+    count
+        .div_ceil(count.div_ceil(lanes).max(1))
+        .next_multiple_of(lane_multiple::<T>())
+        .clamp(1, lanes)
+}
+
+impl<'a, T: Real> Points<'a, T> {
+    /// Its blocks, each with the place of its first point.
+    pub fn blocks(self, stage: &Stage) -> impl Iterator<Item = (usize, Points<'a, T>)> {
+        let (length, states) = (block_length::<T>(self.rows.len(), stage.stride), stage.states);
+        let block = move |(place, rows): (usize, &'a [u32])| {
+            (
+                place * length,
+                Points {
+                    rows,
+                    states: &self.states[place * length * states..][..rows.len() * states],
+                    ..self
+                },
+            )
+        };
+        self.rows.chunks(length).enumerate().map(block)
+    }
+
+    /// Runs a stage forwards on one block. Returns how many lanes it used.
+    pub fn evaluate(
+        self,
+        stage: &Stage,
+        machine: &mut Machine<T>,
+        scene: &Scene<T>,
+        frame: &mut Aligned<T>,
+    ) -> usize {
+        let Points { sheet, rows, states } = self;
+        let count =
+            if stage.stride == 1 { 1 } else { rows.len().next_multiple_of(lane_multiple::<T>()) };
+        let first = rows[0] as usize;
+        let consecutive =
+            rows.iter().zip(rows[0]..).fold(true, |all, (&row, expected)| all & (row == expected));
+        let gather = |values: &[f64], slot: &mut [T]| match consecutive {
+            true => slot
+                .iter_mut()
+                .zip(&values[first..])
+                .for_each(|(lane, &value)| *lane = T::of(value)),
+            false => slot
+                .iter_mut()
+                .zip(rows)
+                .for_each(|(lane, &row)| *lane = T::of(values[row as usize])),
+        };
+        frame.reserve(stage.frame + SLACK);
+        for (place, slot) in
+            frame.chunks_exact_mut(stage.stride).take(stage.states + stage.feeds.len()).enumerate()
+        {
+            let (slot, padding) = slot[..count].split_at_mut(rows.len());
+            let feed = place.checked_sub(stage.states).map(|place| stage.feeds[place]);
+            match feed {
+                None => slot
+                    .iter_mut()
+                    .zip(states.chunks_exact(stage.states))
+                    .for_each(|(lane, state)| *lane = state[place]),
+                Some(Feed::Column(column)) => gather(&sheet.columns[column], slot),
+                Some(Feed::Time) => gather(&sheet.time, slot),
+                Some(Feed::Counted) => slot
+                    .iter_mut()
+                    .zip(rows)
+                    .for_each(|(lane, &row)| *lane = T::from(sheet.counted[row as usize])),
+                Some(Feed::Local(local)) => {
+                    slot.iter_mut().zip(rows).for_each(|(lane, &row)| {
+                        *lane = scene.values[scene.layout.local(sheet, local, row as usize)]
+                    });
+                }
+                Some(Feed::Switch(_)) => unreachable!("only rates read switches"),
+            }
+            padding.fill(if feed == Some(Feed::Counted) { T::ZERO } else { slot[0] });
+        }
+        machine.run(stage.forward, frame, &mut [], count);
+        count
+    }
+
+    /// Adds the cotangents of the `per` values that a reverse pass left in `work`.
+    pub fn scatter_locals(
+        self,
+        stage: &Stage,
+        scene: &Scene<T>,
+        work: &[T],
+        gradient: &mut Gradient<T>,
+    ) {
+        for feed in &stage.feeds {
+            let Feed::Local(local) = *feed else { continue };
+            for (&row, &cotangent) in
+                self.rows.iter().zip(&work[(stage.results + stage.states + local) * stage.stride..])
+            {
+                gradient.add_local(scene.layout.local(self.sheet, local, row as usize), cotangent);
+            }
+        }
+    }
+}
+
+/// One result of an evaluated stage, in all lanes.
+pub fn result<'f, T>(stage: &Stage, frame: &'f [T], place: usize) -> &'f [T] {
+    &frame[(stage.states + stage.feeds.len() + place) * stage.stride..][..stage.stride]
+}
+
+/// Four sums side by side, in a fixed order.
+pub fn sum<T: Real>(values: &[T]) -> f64 {
+    let (groups, rest) = values.as_chunks::<4>();
+    let sums = groups
+        .iter()
+        .fold([0.0; 4], |sums, group| std::array::from_fn(|lane| sums[lane] + group[lane].f64()));
+    sums.into_iter().chain(rest.iter().map(|value| value.f64())).sum()
+}

@@ -1,0 +1,154 @@
+//! What one thread does with its share of a domain.
+
+use oracle_abi::{Domain, Functions, Model, SLACK};
+
+use super::rows::{Points, block_length, result, sum};
+use super::{Machine, Scene};
+use crate::Real;
+use crate::aligned::Aligned;
+use crate::data::Sheet;
+use crate::dynamics::{Failure, Stepper};
+
+/// Fewer experiments than this go one by one, with a layer's units in the lanes.
+const FEWEST_IN_A_BLOCK: usize = 3;
+
+pub struct Worker<'a, T> {
+    pub machine: Machine<'a, T>,
+    pub frame: Aligned<T>,
+    /// For one experiment, and for a block of them.
+    pub steppers: Vec<Stepper<'a, T>>,
+    cotangents: Vec<T>,
+}
+
+/// Derivatives with respect to the shared values and the `per` values.
+pub struct Gradient<T> {
+    pub sums: Aligned<T>,
+    pub locals: Vec<T>,
+    first_local: usize,
+}
+
+/// What one share of the data adds up to.
+pub struct Tally<T> {
+    pub totals: Vec<f64>,
+    pub gradient: Gradient<T>,
+}
+
+impl<T: Real> Gradient<T> {
+    #[inline]
+    pub fn add_local(&mut self, place: usize, cotangent: T) {
+        self.locals[place - self.first_local] += cotangent;
+    }
+}
+
+impl<T: Real> Tally<T> {
+    pub fn new(model: &Model, values: usize) -> Self {
+        let (program, first_local) = (&model.program, model.program.shared.parameters);
+        let gradient = Gradient {
+            sums: Aligned::zeros(program.sums + SLACK),
+            locals: vec![T::ZERO; values - first_local],
+            first_local,
+        };
+        Tally { totals: vec![0.0; program.terms.len()], gradient }
+    }
+}
+
+impl<'a, T: Real> Worker<'a, T> {
+    pub fn new(model: &'a Model, functions: &'a dyn Functions<T>) -> Self {
+        let flows =
+            model.program.dynamics.iter().flat_map(|dynamics| [&dynamics.single, &dynamics.block]);
+        Worker {
+            machine: Machine::new(&model.program, functions),
+            frame: Aligned::default(),
+            steppers: flows.map(|flow| Stepper::new(model, flow)).collect(),
+            cotangents: Vec::new(),
+        }
+    }
+
+    /// Simulates experiments block by block, and visits each block.
+    pub fn simulate(
+        &mut self,
+        scene: &Scene<T>,
+        experiments: &[u32],
+        recording: bool,
+        mut visit: impl FnMut(&mut Stepper<'a, T>, &mut Machine<'a, T>, &mut Aligned<T>),
+    ) -> Result<(), Failure> {
+        let lanes =
+            scene.model.program.dynamics.as_ref().map_or(1, |dynamics| dynamics.block.start.stride);
+        for block in experiments.chunks(block_length::<T>(experiments.len(), lanes)) {
+            let together = block.len() >= FEWEST_IN_A_BLOCK;
+            for part in block.chunks(if together { lanes } else { 1 }) {
+                let stepper = &mut self.steppers[usize::from(together)];
+                stepper.simulate(&mut self.machine, scene, part, recording)?;
+                visit(stepper, &mut self.machine, &mut self.frame);
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds up a domain's terms over some points, or over some experiments if it reads states.
+    /// Given a weight for each term, it also adds up their gradient.
+    pub fn pass(
+        &mut self,
+        scene: &Scene<T>,
+        domain: &Domain,
+        sheet: &Sheet,
+        units: &[u32],
+        weights: Option<&[T]>,
+        tally: &mut Tally<T>,
+    ) -> Result<(), Failure> {
+        let stage = &domain.stage;
+        let mut cotangents = std::mem::take(&mut self.cotangents);
+        let on_points = |points: Points<T>,
+                         machine: &mut Machine<T>,
+                         frame: &mut Aligned<T>,
+                         tally: &mut Tally<T>,
+                         cotangents: &mut Vec<T>| {
+            cotangents.resize(points.states.len(), T::ZERO);
+            for (first, block) in points.blocks(stage) {
+                let count = block.evaluate(stage, machine, scene, frame);
+                for (place, &term) in domain.terms.iter().enumerate() {
+                    tally.totals[term] += sum(&result(stage, frame, place)[..count]);
+                }
+                let Some(weights) = weights else { continue };
+                for (slot, &term) in machine.work.chunks_exact_mut(stage.stride).zip(&domain.terms)
+                {
+                    slot[..count].fill(weights[term]);
+                }
+                machine.run(stage.reverse, frame, &mut tally.gradient.sums, count);
+                block.scatter_locals(stage, scene, &machine.work, &mut tally.gradient);
+                for state in 0..stage.states {
+                    let slot =
+                        &machine.work[(stage.results + state) * stage.stride..][..block.rows.len()];
+                    let rows = cotangents[first * stage.states..].chunks_exact_mut(stage.states);
+                    rows.zip(slot).for_each(|(row, &cotangent)| row[state] = cotangent);
+                }
+            }
+            machine.collect(stage, frame, usize::from(weights.is_some()), &mut tally.gradient.sums);
+        };
+        let mut outcome = Ok(());
+        if stage.states == 0 {
+            on_points(
+                Points { sheet, rows: units, states: &[] },
+                &mut self.machine,
+                &mut self.frame,
+                tally,
+                &mut cotangents,
+            );
+        } else {
+            outcome = self.simulate(scene, units, weights.is_some(), |stepper, machine, frame| {
+                on_points(
+                    Points { sheet, rows: &stepper.rows, states: &stepper.states },
+                    machine,
+                    frame,
+                    tally,
+                    &mut cotangents,
+                );
+                if weights.is_some() {
+                    stepper.adjoint(machine, scene, &cotangents, &mut tally.gradient);
+                }
+            });
+        }
+        self.cotangents = cotangents;
+        outcome
+    }
+}

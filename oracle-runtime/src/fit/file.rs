@@ -1,0 +1,196 @@
+//! A fit as one safetensors file. `docs/fits.md` describes the format.
+
+use std::collections::{BTreeMap, HashMap};
+use std::io::Write;
+use std::path::Path;
+
+use safetensors::tensor::TensorView;
+use safetensors::{Dtype, SafeTensors};
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use super::{Fit, Probes, Summary, Tensor, Values};
+use crate::{Classes, Error, Result};
+
+const FORMAT: u32 = 1;
+/// The one key of the file's metadata.
+const KEY: &str = "ml-oracle";
+/// What the tensors' names start with: parameters, scales, and the probes' arguments and results.
+const PREFIXES: [&str; 4] = ["", "scale/", "probe/", "expect/"];
+
+#[derive(Deserialize)]
+struct Version {
+    format: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Envelope {
+    format: u32,
+    /// CRC-32 of `fit` as it is written, then of each tensor in the order that `fit` lists.
+    checksum: u32,
+    fit: Box<RawValue>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Header {
+    source: String,
+    constants: Vec<(String, f64)>,
+    classes: Classes,
+    /// The names of the tensors, for each of [`PREFIXES`].
+    tensors: [Vec<String>; 4],
+    /// The labels along the first axis of each parameter with `per`.
+    groups: BTreeMap<String, Vec<String>>,
+    summary: Summary,
+}
+
+impl Fit {
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let sets = [&self.parameters, &self.scales, &self.probes.arguments, &self.probes.results];
+        let header = Header {
+            source: self.source.clone(),
+            constants: self.constants.clone(),
+            classes: self.classes.clone(),
+            tensors: sets.map(|set| set.0.iter().map(|(name, _)| name.clone()).collect()),
+            groups: self
+                .parameters
+                .0
+                .iter()
+                .filter_map(|(name, tensor)| Some((name.clone(), tensor.groups.clone()?)))
+                .collect(),
+            summary: self.summary.clone(),
+        };
+        let fit =
+            serde_json::value::to_raw_value(&header).expect("the header has only strings as keys");
+        let mut checksum = crc32fast::Hasher::new();
+        checksum.update(fit.get().as_bytes());
+        let mut tensors = Vec::new();
+        for (prefix, (name, tensor)) in PREFIXES
+            .iter()
+            .zip(sets)
+            .flat_map(|(prefix, set)| set.0.iter().map(move |entry| (prefix, entry)))
+        {
+            let bytes: Vec<u8> =
+                tensor.numbers.iter().flat_map(|number| number.to_le_bytes()).collect();
+            let shape: Vec<usize> =
+                tensor.groups.iter().map(Vec::len).chain(tensor.shape.iter().copied()).collect();
+            checksum.update(&bytes);
+            tensors.push((format!("{prefix}{name}"), shape, bytes));
+        }
+        let envelope =
+            serde_json::to_string(&Envelope { format: FORMAT, checksum: checksum.finalize(), fit })
+                .expect("it is plain data");
+        let views = tensors.iter().map(|(name, shape, bytes)| {
+            (
+                name,
+                TensorView::new(Dtype::F64, shape.clone(), bytes)
+                    .expect("the numbers fill the shape"),
+            )
+        });
+        safetensors::serialize(views, Some(HashMap::from([(KEY.to_owned(), envelope)])))
+            .expect("the tensors are valid")
+    }
+
+    /// Whether bytes start as a fit does: with the length of its header, which is no text.
+    pub fn is_recognised(bytes: &[u8]) -> bool {
+        bytes.get(4..9) == Some(b"\0\0\0\0{")
+    }
+
+    /// `origin` is what messages call these bytes.
+    pub fn from_bytes(bytes: &[u8], origin: &str) -> Result<Fit> {
+        let foreign = || {
+            Error::new(format!("{origin} is not a fit, or not a whole one"))
+                .help("`orc train` makes a fit")
+        };
+        let damaged = || {
+            Error::new(format!("{origin} is damaged: its contents have changed since it was saved"))
+        };
+        let (_, metadata) = SafeTensors::read_metadata(bytes).map_err(|_| foreign())?;
+        let envelope = metadata
+            .metadata()
+            .as_ref()
+            .and_then(|metadata| metadata.get(KEY))
+            .ok_or_else(foreign)?;
+        let Version { format } = serde_json::from_str(envelope).map_err(|_| damaged())?;
+        if format != FORMAT {
+            return Err(Error::new(format!(
+                "{origin} has format {format}, and this release reads format {FORMAT}"
+            ))
+            .help("update ml-oracle"));
+        }
+        Fit::decode(bytes, envelope).ok_or_else(damaged)
+    }
+
+    fn decode(bytes: &[u8], envelope: &str) -> Option<Fit> {
+        let (file, envelope): (_, Envelope) =
+            (SafeTensors::deserialize(bytes).ok()?, serde_json::from_str(envelope).ok()?);
+        let Header { source, constants, classes, tensors, groups, summary } =
+            serde_json::from_str(envelope.fit.get()).ok()?;
+        let mut checksum = crc32fast::Hasher::new();
+        checksum.update(envelope.fit.get().as_bytes());
+        let mut sets: [Values; 4] = Default::default();
+        for ((set, names), prefix) in sets.iter_mut().zip(tensors).zip(PREFIXES) {
+            for name in names {
+                let key = format!("{prefix}{name}");
+                let view = file
+                    .tensor(&key)
+                    .ok()
+                    .filter(|view| view.dtype() == Dtype::F64 && !view.data().is_empty())?;
+                checksum.update(view.data());
+                let groups = groups.get(&key).cloned();
+                let shape =
+                    view.shape().strip_prefix(groups.as_ref().map(Vec::len).as_slice())?.to_vec();
+                let numbers = view
+                    .data()
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .map(|&bytes| f64::from_le_bytes(bytes))
+                    .collect();
+                set.0.push((name, Tensor { shape, groups, numbers }));
+            }
+        }
+        let [parameters, scales, arguments, results] = sets;
+        let fit = Fit {
+            source,
+            constants,
+            parameters,
+            classes,
+            summary,
+            scales,
+            probes: Probes { arguments, results },
+        };
+        (checksum.finalize() == envelope.checksum).then_some(fit)
+    }
+
+    pub fn load(path: impl AsRef<Path>) -> Result<Fit> {
+        let origin = path.as_ref().display().to_string();
+        let bytes = std::fs::read(path)
+            .map_err(|why| Error::new(format!("cannot read {origin}: {why}")))?;
+        Fit::from_bytes(&bytes, &origin)
+    }
+
+    /// Replaces the file in one step, so that it is either the old one or the new one, whole.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        write_whole(path, &self.to_bytes())
+            .map_err(|why| Error::new(format!("cannot save {}: {why}", path.display())))
+    }
+}
+
+fn write_whole(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
+    let old = path.metadata().ok();
+    if old.as_ref().is_some_and(|old| !old.is_file()) {
+        // A device or a pipe is written to, never replaced.
+        return std::fs::write(path, bytes);
+    }
+    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+    let create = |path: &Path| std::fs::File::create_new(path);
+    let mut file =
+        tempfile::Builder::new().prefix(".fit-").make_in(path.parent().unwrap_or(&path), create)?;
+    if let Some(old) = old {
+        file.as_file().set_permissions(old.permissions())?;
+    }
+    file.write_all(bytes)?;
+    file.as_file().sync_all()?;
+    file.persist(&path).map(drop).map_err(|failed| failed.error)
+}

@@ -1,0 +1,208 @@
+//! Products whose every element is a dot product of two contiguous runs.
+
+use fearless_simd::prelude::*;
+use oracle_abi::Addend;
+
+use super::{Operands, Vector, first_lanes, load};
+use crate::Real;
+
+/// The columns of a tile. Their sums are reduced together, and stored as one short vector.
+const COLUMNS: usize = 4;
+
+/// # Safety
+///
+/// As [`Kernels::matrix_product`](super::Kernels::matrix_product).
+#[inline(always)]
+pub unsafe fn dots<S: Simd, T: Real>(simd: S, p: Operands<T>) {
+    let mut row = 0;
+    while row < p.shape.rows {
+        // SAFETY: the band lies within the result.
+        row += unsafe {
+            match p.shape.rows - row {
+                1 => band::<S, T, 1>(simd, p, row),
+                2 | 4 => band::<S, T, 2>(simd, p, row),
+                _ => band::<S, T, 3>(simd, p, row),
+            }
+        };
+    }
+}
+
+/// `M` whole rows. Returns `M`.
+#[inline(always)]
+unsafe fn band<S: Simd, T: Real, const M: usize>(simd: S, p: Operands<T>, row: usize) -> usize {
+    let whole = p.columns - p.columns % COLUMNS;
+    // SAFETY: each tile lies within the result.
+    unsafe {
+        let mut column = 0;
+        while column < whole {
+            tile::<S, T, M, COLUMNS>(simd, p, row, column);
+            column += COLUMNS;
+        }
+        match p.columns - whole {
+            0 => {}
+            1 => tile::<S, T, M, 1>(simd, p, row, whole),
+            2 => tile::<S, T, M, 2>(simd, p, row, whole),
+            _ => tile::<S, T, M, 3>(simd, p, row, whole),
+        }
+    }
+    M
+}
+
+#[inline(always)]
+#[allow(clippy::needless_range_loop)]
+unsafe fn tile<S: Simd, T: Real, const M: usize, const N: usize>(
+    simd: S,
+    p: Operands<T>,
+    row: usize,
+    column: usize,
+) {
+    let (lanes, shape) = (Vector::<S, T>::LEN, *p.shape);
+    let zero = Vector::<S, T>::splat(simd, T::ZERO);
+    let whole = p.depth - p.depth % lanes;
+    // SAFETY: every access lies in the tile's rows and columns, or in the rest of a last vector.
+    unsafe {
+        let (a, b) = (p.a.add(row * shape.a_row), p.b.add(column * shape.b_step));
+        let mut sums = [[zero; COLUMNS]; M];
+        let mut k = 0;
+        while k < whole {
+            let mut left = [zero; M];
+            for i in 0..M {
+                left[i] = load(simd, a.add(i * shape.a_row + k));
+            }
+            for j in 0..N {
+                let right = load(simd, b.add(j * shape.b_step + k));
+                for i in 0..M {
+                    sums[i][j] = left[i].mul_add(right, sums[i][j]);
+                }
+            }
+            k += lanes;
+        }
+        if whole < p.depth {
+            let inside = first_lanes::<S, T>(simd, p.depth - whole);
+            for i in 0..M {
+                let left = load(simd, a.add(i * shape.a_row + whole));
+                for j in 0..N {
+                    sums[i][j] +=
+                        inside.select(left * load(simd, b.add(j * shape.b_step + whole)), zero);
+                }
+            }
+        }
+
+        for i in 0..M {
+            let mut totals = reduce::<S, T>(simd, sums[i]);
+            let c = p.c.add((row + i) * shape.c_row + column);
+            match shape.addend {
+                Addend::Nothing => {}
+                Addend::RowBias => add::<T, N>(&mut totals, [*p.bias.add(row + i); N].as_ptr()),
+                Addend::ColumnBias => add::<T, N>(&mut totals, p.bias.add(column)),
+                Addend::Accumulate => {
+                    add::<T, N>(&mut totals, c);
+                    c.copy_from_nonoverlapping(totals.as_ptr(), N);
+                    continue;
+                }
+            }
+            // One store, so that a load of the whole vector is forwarded from it.
+            c.cast::<[T; COLUMNS]>().write(totals);
+        }
+    }
+}
+
+#[inline(always)]
+#[allow(clippy::needless_range_loop)]
+unsafe fn add<T: Real, const N: usize>(totals: &mut [T; COLUMNS], addends: *const T) {
+    for j in 0..N {
+        // SAFETY: the caller gives `N` addends.
+        totals[j] += unsafe { *addends.add(j) };
+    }
+}
+
+/// The sum of each vector's lanes.
+#[inline(always)]
+fn reduce<S: Simd, T: Real>(simd: S, v: [Vector<S, T>; COLUMNS]) -> [T; COLUMNS] {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(avx2) = simd.level().as_avx2() {
+        return x86::reduce::<S, T>(avx2, v);
+    }
+    let _ = simd;
+    [v[0].reduce_sum(), v[1].reduce_sum(), v[2].reduce_sum(), v[3].reduce_sum()]
+}
+
+/// Four sums share their shuffles, which the portable operations cannot express.
+#[cfg(target_arch = "x86_64")]
+mod x86 {
+    use std::arch::x86_64::*;
+
+    use fearless_simd::prelude::*;
+    use fearless_simd::{Avx2, f32x4, f32x8, f64x4, kernel};
+
+    use super::Vector;
+    use crate::Real;
+
+    #[inline(always)]
+    pub fn reduce<S: Simd, T: Real>(avx2: Avx2, v: [Vector<S, T>; 4]) -> [T; 4] {
+        let mut totals = [T::ZERO; 4];
+        if size_of::<T>() == 8 {
+            let mut folded = [f64x4::splat(avx2, 0.0).into(); 4];
+            for (folded, v) in folded.iter_mut().zip(&v) {
+                *folded = fold::<_, f64x4<Avx2>>(avx2, v.as_slice()).into();
+            }
+            let sums: f64x4<Avx2> = doubles(avx2, folded).simd_into(avx2);
+            convert(sums.as_slice(), &mut totals);
+        } else {
+            let mut folded = [f32x8::splat(avx2, 0.0).into(); 4];
+            for (folded, v) in folded.iter_mut().zip(&v) {
+                *folded = fold::<_, f32x8<Avx2>>(avx2, v.as_slice()).into();
+            }
+            let sums: f32x4<Avx2> = singles(avx2, folded).simd_into(avx2);
+            convert(sums.as_slice(), &mut totals);
+        }
+        totals
+    }
+
+    /// Between two names of one type; it costs nothing.
+    #[inline(always)]
+    fn convert<A: Real, B: Real>(from: &[A], to: &mut [B]) {
+        for (to, from) in to.iter_mut().zip(from) {
+            *to = B::of(from.f64());
+        }
+    }
+
+    /// Adds the 256-bit halves of a vector, if it has two.
+    #[inline(always)]
+    fn fold<T: Real, V: SimdFloat<Avx2, Element: Real>>(avx2: Avx2, lanes: &[T]) -> V {
+        let mut halves = [V::splat(avx2, V::Element::ZERO); 2];
+        for (half, lanes) in halves.iter_mut().zip(lanes.chunks_exact(V::LEN)) {
+            convert(lanes, half.as_mut_slice());
+        }
+        if lanes.len() > V::LEN { halves[0] + halves[1] } else { halves[0] }
+    }
+
+    kernel!(
+        #[inline(always)]
+        fn doubles(avx2: Avx2, v: [__m256d; 4]) -> __m256d {
+            let first =
+                _mm256_add_pd(_mm256_unpacklo_pd(v[0], v[1]), _mm256_unpackhi_pd(v[0], v[1]));
+            let second =
+                _mm256_add_pd(_mm256_unpacklo_pd(v[2], v[3]), _mm256_unpackhi_pd(v[2], v[3]));
+            _mm256_add_pd(
+                _mm256_blend_pd::<0b1100>(first, second),
+                _mm256_permute2f128_pd::<0x21>(first, second),
+            )
+        }
+    );
+
+    kernel!(
+        #[inline(always)]
+        fn singles(avx2: Avx2, v: [__m256; 4]) -> __m128 {
+            let first =
+                _mm256_add_ps(_mm256_unpacklo_ps(v[0], v[1]), _mm256_unpackhi_ps(v[0], v[1]));
+            let second =
+                _mm256_add_ps(_mm256_unpacklo_ps(v[2], v[3]), _mm256_unpackhi_ps(v[2], v[3]));
+            let sums = _mm256_add_ps(
+                _mm256_shuffle_ps::<0x44>(first, second),
+                _mm256_shuffle_ps::<0xEE>(first, second),
+            );
+            _mm_add_ps(_mm256_castps256_ps128(sums), _mm256_extractf128_ps::<1>(sums))
+        }
+    );
+}

@@ -1,0 +1,191 @@
+//! The kernels against plain loops and libm, at every level that this processor has.
+
+use fearless_simd::{Level, Simd};
+use oracle_abi::{Addend, Form, Map, Product, SLACK, Size, Transcendental};
+use rand::{RngExt, SeedableRng};
+use rand_pcg::Pcg64;
+
+use super::map::map_at;
+use super::product_at;
+use crate::Real;
+
+fn levels() -> Vec<Level> {
+    let mut levels = vec![Level::new(), Level::baseline()];
+    #[cfg(target_arch = "x86_64")]
+    levels.extend(Level::new().as_avx2().map(Simd::level));
+    levels
+}
+
+/// Small whole numbers, whose sums are exact in any order, then NaN wherever a kernel overreads.
+fn operand<T: Real>(random: &mut Pcg64, length: usize) -> Vec<T> {
+    let values = (0..length).map(|_| T::of(f64::from(random.random_range(-8..=8))));
+    values.chain([T::of(f64::NAN); SLACK]).collect()
+}
+
+fn check_product<T: Real>(
+    level: Level,
+    form: Form,
+    addend: Addend,
+    [rows, columns, depth]: [usize; 3],
+) {
+    let random = &mut Pcg64::seed_from_u64((rows * 10_000 + columns * 100 + depth) as u64);
+    let c_row =
+        if addend == Addend::Accumulate { columns } else { columns.next_multiple_of(SLACK) };
+    let (a_row, a_depth, b_step) =
+        if form == Form::Dots { (depth, 1, depth) } else { (1, rows, columns) };
+    let shape = Product {
+        form,
+        addend,
+        rows,
+        columns: Size::Count,
+        depth: Size::Fixed(depth),
+        a_row,
+        a_depth,
+        b_step,
+        c_row,
+    };
+    let [a, b, bias] = [rows * depth, depth * columns, rows.max(columns)]
+        .map(|length| operand::<T>(random, length));
+    let before = operand::<T>(random, rows * c_row + SLACK);
+    let mut c = before.clone();
+    // SAFETY: each operand has its size and its slack.
+    unsafe {
+        product_at(level, &shape, columns, a.as_ptr(), b.as_ptr(), bias.as_ptr(), c.as_mut_ptr())
+    };
+
+    for (i, j) in (0..rows).flat_map(|i| (0..columns).map(move |j| (i, j))) {
+        let right = |k| b[if form == Form::Dots { j * b_step + k } else { k * b_step + j }];
+        let start = match addend {
+            Addend::Nothing => T::ZERO,
+            Addend::RowBias => bias[i],
+            Addend::ColumnBias => bias[j],
+            Addend::Accumulate => before[i * c_row + j],
+        };
+        let expected = start + (0..depth).map(|k| a[i * a_row + k * a_depth] * right(k)).sum::<T>();
+        assert_eq!(
+            c[i * c_row + j],
+            expected,
+            "{level:?} {shape:?} with {columns} columns, at {i}, {j}"
+        );
+    }
+    let past = rows * c_row..rows * c_row + SLACK;
+    assert_eq!(c[past.clone()], before[past], "{shape:?} wrote past its result");
+}
+
+#[test]
+fn products_match_plain_loops_at_every_remainder() {
+    let addends = [Addend::Nothing, Addend::RowBias, Addend::ColumnBias, Addend::Accumulate];
+    for level in levels() {
+        for (rows, long) in (1..=14).flat_map(|rows| (1..=82).map(move |long| (rows, long))) {
+            let (short, addend) = (1 + (rows + long) % 9, addends[(rows + long / 4) % 4]);
+            for (form, sizes) in
+                [(Form::Broadcast, [rows, long, short]), (Form::Dots, [rows, short, long])]
+            {
+                check_product::<f64>(level, form, addend, sizes);
+                check_product::<f32>(level, form, addend, sizes);
+            }
+        }
+    }
+}
+
+#[test]
+fn outer_products_stay_in_their_lanes() {
+    let (rows, depth, stride) = (3, 5, 32);
+    let random = &mut Pcg64::seed_from_u64(1);
+    let [a, b, before] =
+        [rows, depth, rows * depth].map(|slots| operand::<f64>(random, slots * stride));
+    let (columns, addend) = (Size::Count, Addend::Accumulate);
+    let shape = Product {
+        form: Form::Outer,
+        addend,
+        rows,
+        columns,
+        depth: Size::Fixed(depth),
+        a_row: stride,
+        a_depth: 0,
+        b_step: stride,
+        c_row: stride,
+    };
+    for level in levels() {
+        let mut c = before.clone();
+        // SAFETY: each operand has its size and its slack.
+        unsafe {
+            product_at(level, &shape, 16, a.as_ptr(), b.as_ptr(), a.as_ptr(), c.as_mut_ptr())
+        };
+        for at in 0..rows * depth * stride {
+            let (slot, lane) = (at / stride, at % stride);
+            let added = if lane < 16 {
+                a[slot / depth * stride + lane] * b[slot % depth * stride + lane]
+            } else {
+                0.0
+            };
+            assert_eq!(c[at], before[at] + added);
+        }
+    }
+}
+
+type Reference = fn(f64) -> f64;
+
+const FUNCTIONS: [(Transcendental, Reference); 8] = [
+    (Transcendental::Exp, libm::exp),
+    (Transcendental::Log, libm::log),
+    (Transcendental::Tanh, libm::tanh),
+    (Transcendental::Sigmoid, |x| libm::exp(x.min(0.0)) / (1.0 + libm::exp(-x.abs()))),
+    (Transcendental::Softplus, |x| x.max(0.0) + libm::log1p(libm::exp(-x.abs()))),
+    (Transcendental::Sin, libm::sin),
+    (Transcendental::Cos, libm::cos),
+    (Transcendental::Atan, libm::atan),
+];
+
+fn check_map<T: Real>(level: Level, arguments: &[f64], rows: usize, columns: usize) {
+    let stride = columns.next_multiple_of(SLACK);
+    let x: Vec<T> =
+        arguments.iter().cycle().take(rows * stride + SLACK).map(|&x| T::of(x)).collect();
+    for (function, reference) in FUNCTIONS {
+        let mut y = vec![T::ZERO; x.len()];
+        let shape = Map { function, rows, columns: Size::Count, stride };
+        // SAFETY: both buffers have the runs and their slack.
+        unsafe { map_at(level, &shape, columns, x.as_ptr(), x.as_ptr(), y.as_mut_ptr()) };
+        for at in (0..rows * stride).filter(|at| at % stride < columns) {
+            let (found, expected) = (y[at].f64(), T::of(reference(x[at].f64())).f64());
+            let tolerance = 4.0 * T::EPSILON * expected.abs().max(T::MIN_POSITIVE);
+            let close = expected.is_finite() && (found - expected).abs() <= tolerance;
+            let same = found == expected || found.is_nan() && expected.is_nan();
+            assert!(
+                close || same,
+                "{level:?} {function:?}({:e}) = {found:e}, not {expected:e}",
+                x[at]
+            );
+        }
+    }
+}
+
+#[test]
+fn functions_match_libm_over_the_whole_range() {
+    let random = &mut Pcg64::seed_from_u64(2);
+    let edges =
+        [0.0, 5e-324, 1e-310, 1e-45, 1e-40, 1.0, 88.7, 88.8, 103.9, 709.78, 709.79, 745.1, 746.0];
+    let mut arguments =
+        [&edges[..], &[f64::MAX, f32::MAX.into(), f64::INFINITY, f64::NAN]].concat();
+    arguments.extend((1..400).map(|turns| f64::from(turns) * std::f64::consts::FRAC_PI_2));
+    for decades in [1.0, 3.0, 9.0, 45.0, 308.0] {
+        arguments.extend((0..4000).map(|_| 10f64.powf(random.random_range(-decades..decades))));
+    }
+    arguments.extend(arguments.clone().iter().map(|x| -x));
+    for level in levels() {
+        check_map::<f64>(level, &arguments, 1, arguments.len());
+        check_map::<f32>(level, &arguments, 1, arguments.len());
+    }
+}
+
+#[test]
+fn functions_cover_every_remainder() {
+    let arguments: Vec<f64> = (0..97).map(|i| f64::from(i) / 7.0 - 3.0).collect();
+    for level in levels() {
+        for (rows, columns) in (1..=9).flat_map(|rows| (1..=66).map(move |columns| (rows, columns)))
+        {
+            check_map::<f64>(level, &arguments, rows, columns);
+            check_map::<f32>(level, &arguments, rows, columns);
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! Adam and plain gradient descent, on batches.
+
+use oracle_abi::Descent;
+use rand::seq::SliceRandom;
+use rand_pcg::Pcg64;
+
+use super::{Ending, Space, Watcher, all_finite};
+use crate::Real;
+use crate::aligned::Aligned;
+use crate::engine::Engine;
+use crate::kernels::{AdamStep, Moments};
+
+/// How often a step on which the model fails is halved.
+const RETREATS: usize = 40;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Method {
+    Sgd,
+    Adam,
+    /// Each named parameter's rate is relative to its size.
+    ScaledAdam,
+}
+
+/// A value that has a bound or a rate of its own.
+struct Special<T> {
+    place: usize,
+    lower: T,
+    upper: T,
+    pace: Option<T>,
+}
+
+/// The watcher sees each epoch, with the mean objective of its batches.
+pub fn descend<T: Real>(
+    engine: &mut Engine<T>,
+    method: Method,
+    plan: Descent,
+    space: &Space,
+    values: &mut [f64],
+    random: &mut Pcg64,
+    watcher: Watcher,
+) -> Ending {
+    let special = |(place, &value): (usize, &f64)| {
+        let (lower, upper) = (space.lower[place], space.upper[place]);
+        let pace = space
+            .size(place, value)
+            .filter(|&size| method == Method::ScaledAdam && size != 1.0)
+            .map(T::of);
+        (lower.is_finite() || upper.is_finite() || pace.is_some()).then(|| Special {
+            place,
+            lower: T::of(lower),
+            upper: T::of(upper),
+            pace,
+        })
+    };
+    let specials: Vec<Special<T>> = values.iter().enumerate().filter_map(special).collect();
+    let [mut current, mut previous, mut gradient] =
+        [(); 3].map(|()| Aligned::<T>::zeros(Moments::<T>::padded(values.len())));
+    current.iter_mut().zip(values.iter()).for_each(|(own, &value)| *own = T::of(value));
+    previous.copy_from(&current);
+    let mut moments = Moments::new(values.len());
+
+    let mut units = engine.binding.units.clone();
+    let size = plan.batch.unwrap_or(usize::MAX).min(units.len()).max(1);
+    let batches = units.len().div_ceil(size).max(1);
+    let last_step = (plan.epochs as f64 * batches as f64 - 1.0).max(1.0);
+    let (mut rate, decay) =
+        (plan.rate, plan.final_rate.map_or(1.0, |last| (last / plan.rate).powf(last_step.recip())));
+    let mut ending = Ending::Limit;
+    'epochs: for _ in 0..plan.epochs {
+        if batches > 1 && engine.binding.model.settings.shuffle {
+            units.shuffle(random);
+        }
+        let mut sum = 0.0;
+        for first in (0..batches).map(|batch| batch * size) {
+            let batch = (batches > 1).then(|| &units[first..units.len().min(first + size)]);
+            let found = retreat(&mut current, &previous, |current| {
+                engine
+                    .gradient(current, batch, &mut gradient)
+                    .ok()
+                    .filter(|value| value.is_finite() && all_finite(&gradient))
+            });
+            let Some(objective) = found else {
+                ending = Ending::Failed;
+                break 'epochs;
+            };
+            sum += objective;
+            std::mem::swap(&mut current, &mut previous);
+            match method {
+                Method::Sgd => current
+                    .iter_mut()
+                    .zip(previous.iter().zip(gradient.iter()))
+                    .for_each(|(to, (&from, &slope))| *to = from - T::of(rate) * slope),
+                _ => moments.step(AdamStep {
+                    rate,
+                    gradient: &gradient,
+                    from: &previous,
+                    to: &mut current,
+                }),
+            }
+            for &Special { place, lower, upper, pace } in &specials {
+                let moved = pace.map_or(current[place], |pace| {
+                    previous[place] + pace * (current[place] - previous[place])
+                });
+                current[place] = if moved < lower {
+                    lower
+                } else if moved > upper {
+                    upper
+                } else {
+                    moved
+                };
+            }
+            rate *= decay;
+        }
+        values.iter_mut().zip(current.iter()).for_each(|(value, own)| *value = own.f64());
+        if watcher(values, sum / batches as f64).is_break() {
+            ending = Ending::Stopped;
+            break;
+        }
+    }
+    // No batch has seen the last step yet.
+    if plan.epochs > 0 {
+        retreat(&mut current, &previous, |current| {
+            engine.objective(current).ok().filter(|value| value.is_finite())
+        });
+        values.iter_mut().zip(current.iter()).for_each(|(value, own)| *value = own.f64());
+        space.project(values);
+    }
+    ending
+}
+
+/// Evaluates at `current`, which it moves back towards `previous` until that works.
+fn retreat<T: Real>(
+    current: &mut [T],
+    previous: &[T],
+    mut evaluate: impl FnMut(&[T]) -> Option<f64>,
+) -> Option<f64> {
+    for _ in 0..RETREATS {
+        if let Some(value) = evaluate(current) {
+            return Some(value);
+        }
+        current
+            .iter_mut()
+            .zip(previous)
+            .for_each(|(value, &before)| *value = before + T::of(0.5) * (*value - before));
+    }
+    current.copy_from_slice(previous);
+    None
+}

@@ -1,0 +1,173 @@
+//! Predictions of a fit, in the order of the table's rows.
+
+use oracle_abi::Model;
+
+use crate::data::{Purpose, load, load_arguments};
+use crate::error::{listed, quoted};
+use crate::fit::check;
+use crate::real::narrow;
+use crate::train::Unseen;
+use crate::{Error, Fit, Real, Result, Table, Typed};
+
+#[derive(Clone, Debug)]
+pub struct Predictions {
+    pub columns: Vec<(String, Column)>,
+    /// What the user should know about the rows.
+    pub notes: Vec<String>,
+}
+
+/// A value for each row. A row without a prediction has NaN, or `None`.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Column {
+    Numbers(Vec<f64>),
+    Labels(Vec<Option<String>>),
+}
+
+impl Column {
+    #[allow(clippy::len_without_is_empty, reason = "a table has rows")]
+    pub fn len(&self) -> usize {
+        match self {
+            Column::Numbers(numbers) => numbers.len(),
+            Column::Labels(labels) => labels.len(),
+        }
+    }
+}
+
+impl Predictions {
+    pub fn numbers(&self, name: &str) -> Option<&[f64]> {
+        self.columns.iter().find_map(|(own, column)| match column {
+            Column::Numbers(numbers) if own == name => Some(&numbers[..]),
+            _ => None,
+        })
+    }
+
+    fn add(&mut self, name: &str, columns: Vec<Vec<f64>>) {
+        let is_vector = columns.len() > 1;
+        for (element, numbers) in columns.into_iter().enumerate() {
+            self.columns.push((
+                if is_vector { format!("{name}{element}") } else { name.to_owned() },
+                Column::Numbers(numbers),
+            ));
+        }
+    }
+
+    fn add_classes(&mut self, name: &str, classes: &[String], logits: &[Vec<f64>]) {
+        let rows: Vec<Vec<f64>> =
+            (0..logits[0].len()).map(|row| probabilities(logits, row)).collect();
+        let labels =
+            (0..rows.len()).map(|row| most_likely(logits, row).map(|class| classes[class].clone()));
+        self.columns.push((name.to_owned(), Column::Labels(labels.collect())));
+        for (class, label) in classes.iter().enumerate() {
+            self.columns.push((
+                format!("{name}_p_{label}"),
+                Column::Numbers(rows.iter().map(|row| row[class]).collect()),
+            ));
+        }
+    }
+}
+
+/// A row's logit for each class. A lone logit speaks for the later of two.
+fn all_logits(logits: &[Vec<f64>], row: usize) -> impl Iterator<Item = f64> + Clone {
+    (logits.len() == 1).then_some(0.0).into_iter().chain(logits.iter().map(move |logit| logit[row]))
+}
+
+/// The first of the most likely classes.
+pub fn most_likely(logits: &[Vec<f64>], row: usize) -> Option<usize> {
+    let mut logits = all_logits(logits, row);
+    let largest = logits.clone().try_fold(f64::NEG_INFINITY, |largest, logit| {
+        (!logit.is_nan()).then_some(logit.max(largest))
+    })?;
+    logits.position(|logit| logit == largest)
+}
+
+fn probabilities(logits: &[Vec<f64>], row: usize) -> Vec<f64> {
+    let largest = all_logits(logits, row).fold(f64::NEG_INFINITY, f64::max);
+    let odds = all_logits(logits, row)
+        .map(|logit| if logit == largest { 1.0 } else { (logit - largest).exp() });
+    let total: f64 = odds.clone().sum();
+    odds.map(|odds| odds / total).collect()
+}
+
+pub(crate) fn outputs<T: Real>(typed: Typed<T>, fit: &Fit, table: &Table) -> Result<Predictions> {
+    check(typed, fit)?;
+    let (model, mut classes) = (typed.model, fit.classes.clone());
+    let loaded = load(model, table, Purpose::Prediction, &mut classes)?;
+    let mut unseen = Unseen::new(typed, loaded.data, None)?;
+    let values = unseen.values(&fit.parameters, &fit.scales);
+    let columns = unseen.engine.predict(&narrow(&values))?;
+
+    let (data, mut notes) = (&unseen.engine.binding.data, loaded.notes);
+    let failed = data.rows_where(|row| columns.iter().any(|column| !column[row].is_finite()));
+    if !failed.is_empty() {
+        let lines = listed(failed.iter().map(|&row| data.lines[row as usize].to_string()));
+        notes.push(format!(
+            "{}: a prediction is not a finite number in {} {lines}",
+            data.origin.name,
+            data.origin.unit()
+        ));
+    }
+    let places: Vec<usize> =
+        data.lines.iter().map(|line| loaded.lines.partition_point(|other| other < line)).collect();
+    let columns = columns.into_iter().map(|column| {
+        let mut in_file_order = vec![f64::NAN; loaded.lines.len()];
+        places.iter().zip(column).for_each(|(&place, value)| in_file_order[place] = value);
+        in_file_order
+    });
+    Ok(named(model, &classes, columns, notes))
+}
+
+fn named(
+    model: &Model,
+    classes: &crate::Classes,
+    mut columns: impl Iterator<Item = Vec<f64>>,
+    notes: Vec<String>,
+) -> Predictions {
+    let mut predictions = Predictions { columns: Vec::new(), notes };
+    for output in &model.outputs {
+        let own: Vec<Vec<f64>> = columns.by_ref().take(output.width).collect();
+        match classes
+            .get(&output.name)
+            .filter(|classes| output.class && classes.len() == output.observed_width())
+        {
+            Some(classes) => predictions.add_classes(&output.name, classes, &own),
+            None => predictions.add(&output.name, own),
+        }
+    }
+    for (place, shown) in model.shown.iter().enumerate() {
+        let own = columns.by_ref().take(shown.width).collect();
+        let mut earlier = model
+            .outputs
+            .iter()
+            .map(|output| &output.name)
+            .chain(model.shown[..place].iter().map(|shown| &shown.name));
+        if earlier.all(|name| *name != shown.name) {
+            predictions.add(&shown.name, own);
+        }
+    }
+    predictions
+}
+
+pub(crate) fn function<T: Real>(
+    typed: Typed<T>,
+    fit: &Fit,
+    name: &str,
+    table: &Table,
+) -> Result<Predictions> {
+    let (model, (mut engine, values)) = (typed.model, check(typed, fit)?);
+    let Some(place) = model.learned.iter().position(|learned| learned.name == name) else {
+        let unknown = Error::new(format!("the model learns no function {}", quoted(name)));
+        return Err(
+            unknown.suggest(name, model.learned.iter().map(|learned| learned.name.as_str()))
+        );
+    };
+    let sheet = load_arguments(&model.learned[place], table)?;
+    let mut columns = engine.evaluate(&model.program.learned[place], Some(&sheet), &values, &[]);
+    for row in
+        (0..sheet.len()).filter(|&row| sheet.columns.iter().any(|argument| argument[row].is_nan()))
+    {
+        columns.iter_mut().for_each(|column| column[row] = f64::NAN);
+    }
+    let mut predictions = Predictions { columns: Vec::new(), notes: Vec::new() };
+    predictions.add(name, columns);
+    Ok(predictions)
+}

@@ -1,0 +1,204 @@
+//! Training from end to end: split, scale, start, optimise, judge.
+
+mod metrics;
+mod plan;
+mod scaling;
+mod search;
+mod starts;
+mod uncertainty;
+mod unseen;
+
+use std::ops::ControlFlow;
+
+use rand::SeedableRng;
+use rand_pcg::Pcg64;
+
+pub(crate) use scaling::moments;
+pub(crate) use unseen::Unseen;
+
+use crate::data::{Dataset, Purpose, load, split};
+use crate::engine::Engine;
+use crate::fit::Probes;
+use crate::real::{narrow, widen};
+use crate::{Classes, Error, Fit, Init, Real, Result, Summary, Table, Typed, Values};
+use search::Search;
+
+/// Sees each iteration. On `Break`, training ends with the best fit so far.
+pub type Observer<'a> = &'a mut dyn FnMut(&Progress) -> ControlFlow<()>;
+
+/// What training takes besides its data.
+#[derive(Default)]
+pub struct Training<'a> {
+    /// Test rows, in place of a share of the data.
+    pub test: Option<&'a Table>,
+    pub init: Option<&'a Init>,
+    pub observer: Option<Observer<'a>>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Progress {
+    /// Which start this is, from 0, and how many there are.
+    pub start: (usize, usize),
+    pub optimizer: &'static str,
+    /// The iterations or epochs of this stage so far, and the most that it may take.
+    pub iteration: (usize, usize),
+    pub objective: f64,
+    /// The objective on the validation rows, without its penalties.
+    pub validation: Option<f64>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Evaluation {
+    pub objective: f64,
+    pub gradient: Values,
+    /// What the user should know about the rows.
+    pub notes: Vec<String>,
+}
+
+/// Independent random numbers for each use, so that one use never shifts another.
+#[derive(Clone, Copy)]
+enum Stream {
+    Split,
+    Start(usize),
+    Batches(usize),
+}
+
+impl Stream {
+    fn random(self, seed: u64) -> Pcg64 {
+        let stream = match self {
+            Stream::Split => 0,
+            Stream::Start(start) => 1 + 2 * start as u64,
+            Stream::Batches(start) => 2 + 2 * start as u64,
+        };
+        Pcg64::seed_from_u64(seed ^ stream.wrapping_mul(0x9E37_79B9_7F4A_7C15))
+    }
+}
+
+/// The training rows with their scales, and the first start.
+struct Problem<'a, T> {
+    engine: Engine<'a, T>,
+    scales: Values,
+    start: Vec<f64>,
+}
+
+impl<'a, T: Real> Problem<'a, T> {
+    fn new(
+        typed: Typed<'a, T>,
+        data: Dataset,
+        init: Option<&Init>,
+        held_out: &[&str],
+    ) -> Result<Self> {
+        let (model, mut engine) = (typed.model, typed.bind(data)?);
+        let terms = model.program.terms.iter().zip(&engine.binding.counts);
+        let mut measured =
+            terms.filter(|(term, _)| term.cells.iter().any(|needed| !needed.is_empty())).peekable();
+        if measured.peek().is_some() && measured.all(|(_, &count)| count == 0) {
+            let none = Error::new(format!(
+                "{} has no measurement to train on",
+                engine.binding.data.origin.name
+            ));
+            return Err(if model.settings.washout > 0 {
+                none.help("`washout` may leave out every row")
+            } else {
+                none
+            });
+        }
+        let mut start =
+            starts::written(&engine.binding, &mut Stream::Start(0).random(model.settings.seed));
+        if let Some(init) = init {
+            init.write(&engine.binding, held_out, &mut start)?;
+        }
+        let scales = scaling::choose(&mut engine, &start, init.and_then(Init::scales))?;
+        engine.set_scales(&scales);
+        starts::calm(&mut engine, &mut start, |name| !init.is_some_and(|init| init.has(name)));
+        Ok(Problem { engine, scales: Values::from_scales(model, &scales), start })
+    }
+}
+
+pub(crate) fn evaluate<T: Real>(
+    typed: Typed<T>,
+    table: &Table,
+    init: Option<&Init>,
+) -> Result<Evaluation> {
+    let loaded = load(typed.model, table, Purpose::Training, &mut Classes::new())?;
+    let Problem { mut engine, start, .. } = Problem::new(typed, loaded.data, init, &[])?;
+    let (objective, gradient) = engine.checked_gradient(&narrow(&start))?;
+    Ok(Evaluation {
+        objective,
+        gradient: Values::from_vector(&engine.binding, &widen(&gradient)),
+        notes: loaded.notes,
+    })
+}
+
+pub(crate) fn train<T: Real>(typed: Typed<T>, table: &Table, training: Training) -> Result<Fit> {
+    let (model, mut classes) = (typed.model, Classes::new());
+    let loaded = load(model, table, Purpose::Training, &mut classes)?;
+    let mut summary = Summary { notes: loaded.notes, ..Summary::default() };
+    let all_groups: Vec<String> =
+        loaded.data.sheet.groups.iter().flat_map(|labels| labels.names.clone()).collect();
+    let mut parts = split(
+        model,
+        loaded.data,
+        training.test.is_some(),
+        &mut Stream::Split.random(model.settings.seed),
+    );
+    summary.notes.extend(parts.note);
+    if let Some(test) = training.test {
+        let loaded = load(model, test, Purpose::Testing, &mut classes)?;
+        summary.notes.extend(loaded.notes);
+        parts.test = Some(loaded.data);
+    }
+
+    let seen = parts.train.experiments.names.clone();
+    let mut problem = Problem::new(
+        typed,
+        parts.train,
+        training.init,
+        &all_groups.iter().map(String::as_str).collect::<Vec<_>>(),
+    )?;
+    let mut validation =
+        parts.validation.map(|data| Unseen::new(typed, data, Some(&seen))).transpose()?;
+    let mut test = parts.test.map(|data| Unseen::new(typed, data, Some(&seen))).transpose()?;
+    let best = Search {
+        problem: &mut problem,
+        validation: validation.as_mut(),
+        observer: training.observer,
+    }
+    .run(&mut summary)?;
+
+    let Problem { mut engine, scales, .. } = problem;
+    let parameters = Values::from_vector(&engine.binding, &best.values);
+    let values = narrow(&best.values);
+    let states = engine.states(&values).map_err(|failure| engine.explain(failure))?;
+    let predictions = engine.evaluate(&model.program.predict, None, &values, &states);
+    summary.train = metrics::of(model, &engine.binding.data.sheet, &predictions);
+    for (name, part, metrics) in [
+        ("validation", &mut validation, &mut summary.validation),
+        ("test", &mut test, &mut summary.test),
+    ] {
+        let Some(part) = part else { continue };
+        let values = narrow(&part.values(&parameters, &scales));
+        // A fit is worth keeping even if it fails on rows that it has not seen.
+        match part.engine.predict(&values) {
+            Ok(predictions) => {
+                *metrics = metrics::of(model, &part.engine.binding.data.sheet, &predictions)
+            }
+            Err(why) => summary.notes.push(format!("there are no {name} metrics: {}", why.message)),
+        }
+        if metrics.is_empty() && part.engine.binding.counts.iter().all(|&count| count == 0) {
+            summary.notes.push(format!("the {name} rows have no measurement to compare with"));
+        }
+    }
+    summary.estimates =
+        uncertainty::estimates(&mut engine, &best.values, best.settled && !summary.interrupted);
+    let probes = Probes::around(typed, &engine.binding.data, &states, &parameters, &scales)?;
+    Ok(Fit {
+        source: String::new(),
+        constants: Vec::new(),
+        parameters,
+        classes,
+        summary,
+        scales,
+        probes,
+    })
+}

@@ -1,0 +1,297 @@
+//! Chooses the scales, from the training rows alone.
+//!
+//! A learned function's arguments get mean 0 and deviation 1, or map their declared range onto
+//! [-1, 1]. Its result gets the size at which it can explain what the data shows.
+
+use std::ops::Range;
+
+use oracle_abi::{Learned, Model};
+
+use crate::engine::Engine;
+use crate::real::narrow;
+use crate::{Error, Real, Result, Values};
+
+/// The mean and the population deviation of the finite values, if there are any.
+pub fn moments(values: impl Iterator<Item = f64> + Clone) -> Option<(f64, f64)> {
+    let values = values.filter(|value| value.is_finite());
+    // Measured from the first value, a constant column has a deviation of exactly 0.
+    let (first, count) = (values.clone().next()?, values.clone().count() as f64);
+    let mean = first + values.clone().map(|value| value - first).sum::<f64>() / count;
+    Some((mean, (values.map(|value| (value - mean).powi(2)).sum::<f64>() / count).sqrt()))
+}
+
+/// The deviation; or for a constant its size, or 1.
+fn spread((mean, deviation): (f64, f64)) -> f64 {
+    [deviation, mean.abs()]
+        .into_iter()
+        .find(|&size| size > 1e-14 * mean.abs() && size.is_normal())
+        .unwrap_or(1.0)
+}
+
+fn root_mean_square(values: impl Iterator<Item = f64> + Clone) -> Option<f64> {
+    moments(values).map(|(mean, deviation)| mean.hypot(deviation)).filter(|size| size.is_normal())
+}
+
+struct Surveyor<'e, 'a, T> {
+    engine: &'e mut Engine<'a, T>,
+    model: &'a Model,
+    values: Vec<T>,
+    scales: Vec<f64>,
+    /// The best guess of the state at each row.
+    states: Vec<T>,
+}
+
+/// `given` holds the scales of the functions whose weights come from a fit.
+pub fn choose<T: Real>(
+    engine: &mut Engine<T>,
+    start: &[f64],
+    given: Option<&Values>,
+) -> Result<Vec<f64>> {
+    let model = engine.binding.model;
+    let mut scales = vec![1.0; model.program.shared.scales.len()];
+    for learned in &model.learned {
+        let [centres, _, offsets, _] = learned.scale_places();
+        centres.chain(offsets).for_each(|place| scales[place] = 0.0);
+    }
+    let neutral = scales.clone();
+    given.inspect(|given| given.write_scales(model, &mut scales));
+    let is_given = |learned: &Learned| {
+        given.is_some_and(|given| given.get(&format!("{}.size", learned.name)).is_some())
+    };
+    let is_scaled = |learned: &&Learned| {
+        learned.scale_places().into_iter().any(|places| scales[places.clone()] != neutral[places])
+    };
+    if let Some(learned) = model.learned.iter().find(is_scaled).filter(|_| !model.settings.scaling)
+    {
+        return Err(Error::new(format!(
+            "the weights of `{}` were fitted with scaling, and this model has `scaling = none`",
+            learned.name
+        )));
+    }
+    for output in &model.outputs {
+        for element in 0..output.width {
+            let moments = moments(engine.binding.data.sheet.present(output.observed + element));
+            scales[output.scales + element] = moments.map_or(1.0, spread).powi(-2);
+        }
+    }
+    let open: Vec<usize> = (0..model.learned.len())
+        .filter(|&place| model.settings.scaling && !is_given(&model.learned[place]))
+        .collect();
+    if open.is_empty() {
+        return Ok(scales);
+    }
+
+    let mut surveyor =
+        Surveyor { engine, model, values: narrow(start), scales, states: Vec::new() };
+    surveyor.guess_states(&open);
+    // A function's arguments may come from another, and then follow its scales.
+    for _ in 0..open.len().min(2) {
+        for &place in &open {
+            surveyor.scale_arguments(place);
+            surveyor.scale_result(place, &open);
+        }
+    }
+    Ok(surveyor.scales)
+}
+
+impl<T: Real> Surveyor<'_, '_, T> {
+    /// The scales with these functions silenced, so that each gives its offset.
+    fn silenced(&self, functions: &[usize]) -> Vec<f64> {
+        let mut scales = self.scales.clone();
+        functions.iter().for_each(|&place| {
+            scales[self.model.learned[place].scale_places()[3].clone()].fill(0.0)
+        });
+        scales
+    }
+
+    fn survey(&mut self, scales: &[f64]) -> Vec<Vec<f64>> {
+        self.engine.set_scales(scales);
+        self.engine.evaluate(&self.model.program.survey, None, &self.values, &self.states)
+    }
+
+    /// The measurements where a state has them, and else the known physics on its own.
+    fn guess_states(&mut self, open: &[usize]) {
+        let (count, scales) = (self.model.states.len(), self.silenced(open));
+        self.engine.set_scales(&scales);
+        self.states = self
+            .engine
+            .states(&self.values)
+            .unwrap_or_else(|_| vec![T::ONE; count * self.engine.binding.data.len()]);
+        let data = &self.engine.binding.data;
+        for (place, column) in self
+            .model
+            .states
+            .iter()
+            .enumerate()
+            .filter_map(|(place, state)| Some((place, state.observed?)))
+        {
+            for run in data.runs() {
+                let measured = &data.sheet.columns[column];
+                let Some(mut last) =
+                    measured[run.clone()].iter().copied().find(|value| !value.is_nan())
+                else {
+                    continue;
+                };
+                for row in run {
+                    last = if measured[row].is_nan() { last } else { measured[row] };
+                    self.states[row * count + place] = T::of(last);
+                }
+            }
+        }
+    }
+
+    fn scale_arguments(&mut self, place: usize) {
+        let (model, learned) = (self.model, &self.model.learned[place]);
+        let outputs: usize = model.outputs.iter().map(|output| output.width).sum();
+        let earlier: usize =
+            model.learned[..place].iter().map(|earlier| earlier.calls * earlier.arity()).sum();
+        let needs_data =
+            learned.calls > 0 && learned.arguments.iter().any(|argument| argument.range.is_none());
+        let survey = if needs_data {
+            self.survey(&self.scales.clone()).split_off(model.states.len() + outputs + earlier)
+        } else {
+            Vec::new()
+        };
+        let counted = &self.engine.binding.data.sheet.counted;
+
+        let [centres, factors, ..] = learned.scale_places();
+        let arguments = learned
+            .arguments
+            .iter()
+            .flat_map(|argument| std::iter::repeat_n(argument, argument.width));
+        for (element, argument) in arguments.enumerate() {
+            let calls = survey.iter().skip(element).step_by(learned.arity()).take(learned.calls);
+            let seen = calls.flat_map(|call| {
+                call.iter().zip(counted).filter(|(_, counted)| **counted).map(|(&value, _)| value)
+            });
+            let of_range =
+                |[lower, upper]: [f64; 2]| (lower.midpoint(upper), 0.5 * (upper - lower));
+            let found = argument
+                .range
+                .or(argument.spanned)
+                .map(of_range)
+                .or_else(|| moments(seen))
+                .unwrap_or((0.0, 1.0));
+            (self.scales[centres.start + element], self.scales[factors.start + element]) =
+                (found.0, spread(found).recip());
+        }
+    }
+
+    fn scale_result(&mut self, place: usize, open: &[usize]) {
+        let learned = &self.model.learned[place];
+        let [.., offsets, sizes] = learned.scale_places();
+        for (element, &predicts) in learned.predicts.iter().enumerate() {
+            let (offset, size) = (offsets.start + element, sizes.start + element);
+            self.scales[offset] = 0.0;
+            let direct =
+                predicts.and_then(|column| moments(self.engine.binding.data.sheet.present(column)));
+            let found = direct
+                .map(|moments| (moments.0, spread(moments)))
+                .or_else(|| self.by_effect(learned, offset, open));
+            (self.scales[offset], self.scales[size]) = found.unwrap_or((0.0, 1.0));
+        }
+    }
+
+    /// The offset and size of a result that enters rates or outputs linearly. One that passes
+    /// through a function such as `exp` has no unit, and needs none.
+    fn by_effect(
+        &mut self,
+        learned: &Learned,
+        offset: usize,
+        open: &[usize],
+    ) -> Option<(f64, f64)> {
+        let states = self.model.states.len();
+        let affected = if learned.drives_states {
+            0..states
+        } else {
+            states..states + self.model.outputs.iter().map(|output| output.width).sum::<usize>()
+        };
+        let mut scales = self.silenced(open);
+        let [none, once, twice] = [0.0, 1.0, 2.0].map(|value| {
+            scales[offset] = value;
+            self.survey(&scales)
+        });
+        let mut sizes = Vec::new();
+        for result in affected {
+            let difference = |a: &[Vec<f64>], b: &[Vec<f64>]| -> Vec<f64> {
+                a[result].iter().zip(&b[result]).map(|(a, b)| a - b).collect()
+            };
+            let (slopes, further) = (difference(&once, &none), difference(&twice, &once));
+            let Some(slope) = root_mean_square(slopes.iter().copied()) else { continue };
+            if root_mean_square(further.iter().zip(&slopes).map(|(a, b)| a - b))
+                .is_some_and(|bend| bend > 1e-2 * slope)
+            {
+                return None;
+            }
+            if learned.drives_states {
+                sizes.extend(
+                    self.typical_rate(result, &none[result])
+                        .map(|rate| (self.model.states[result].observed.is_some(), rate / slope)),
+                );
+            } else if let Some(found) = self.fit_constant(result - states, &none[result], &slopes) {
+                return Some(found);
+            }
+        }
+        // Measured states know best.
+        let any_measured = sizes.iter().any(|&(measured, _)| measured);
+        let logs = sizes
+            .iter()
+            .filter(|&&(measured, _)| measured == any_measured)
+            .map(|(_, size)| size.ln());
+        moments(logs).map(|(mean, _)| (0.0, mean.exp()))
+    }
+
+    /// How fast a state changes: as measured, or else by the known physics, or else by its own
+    /// size over a whole experiment.
+    fn typical_rate(&self, state: usize, known_rates: &[f64]) -> Option<f64> {
+        let (data, described) = (&self.engine.binding.data, &self.model.states[state]);
+        let time = |row: usize| if described.has_der { data.sheet.time[row] } else { row as f64 };
+        let value = |row: usize| self.states[row * self.model.states.len() + state].f64();
+        let slopes = |run: Range<usize>| {
+            let rows: Vec<usize> = run
+                .filter(|&row| {
+                    described
+                        .observed
+                        .is_some_and(|column| !data.sheet.columns[column][row].is_nan())
+                })
+                .collect();
+            // Differences over several rows keep noise out.
+            let apart = rows.len().div_ceil(64);
+            rows.iter()
+                .zip(&rows[apart..])
+                .map(|(&from, &to)| (value(to) - value(from)) / (time(to) - time(from)))
+                .collect::<Vec<_>>()
+        };
+        let measured: Vec<f64> = data.runs().into_iter().flat_map(slopes).collect();
+        root_mean_square(measured.into_iter())
+            .or_else(|| root_mean_square(known_rates.iter().copied()))
+            .or_else(|| {
+                let duration = root_mean_square(
+                    data.runs().into_iter().map(|run| time(run.end - 1) - time(run.start)),
+                )?;
+                Some(root_mean_square((0..data.len()).map(value)).unwrap_or(1.0) / duration)
+            })
+    }
+
+    /// The constant result that fits an output best, and the size of what that leaves.
+    fn fit_constant(
+        &self,
+        element: usize,
+        predicted: &[f64],
+        slopes: &[f64],
+    ) -> Option<(f64, f64)> {
+        let mut columns = self.model.outputs.iter().flat_map(|output| {
+            (0..output.width).map(move |own| (!output.class).then_some(output.observed + own))
+        });
+        let (column, sheet) = (columns.nth(element)??, &self.engine.binding.data.sheet);
+        let rows = (0..sheet.len())
+            .filter(|&row| sheet.has(row, &[column]) && (predicted[row] + slopes[row]).is_finite());
+        let misfit = |row: usize| sheet.columns[column][row] - predicted[row];
+        let slope = root_mean_square(rows.clone().map(|row| slopes[row]))?;
+        let offset =
+            moments(rows.clone().map(|row| misfit(row) * slopes[row]))?.0 / (slope * slope);
+        let left =
+            root_mean_square(rows.map(|row| misfit(row) - offset * slopes[row])).unwrap_or(0.0);
+        Some((offset, left.max(0.1 * spread(moments(sheet.present(column))?)) / slope))
+    }
+}

@@ -1,0 +1,222 @@
+//! Runs the stages from each start, and keeps the best result.
+
+use std::ops::ControlFlow;
+
+use oracle_abi::Optimizer;
+use rand_pcg::Pcg64;
+
+use super::plan::{self, Stage};
+use super::{Observer, Problem, Progress, Stream, Unseen, starts};
+use crate::optimise::{Ending, Method, Objective, Space, descend, lbfgs, least_squares};
+use crate::real::narrow;
+use crate::{Real, Result, StageReport, Summary, Values};
+
+pub struct Search<'s, 'a, 'o, T> {
+    pub problem: &'s mut Problem<'a, T>,
+    pub validation: Option<&'s mut Unseen<'a, T>>,
+    pub observer: Option<Observer<'o>>,
+}
+
+/// Where one start led.
+pub struct Outcome {
+    pub values: Vec<f64>,
+    /// Whether its last stage came to an end of its own.
+    pub settled: bool,
+    stages: Vec<StageReport>,
+    interrupted: bool,
+    /// The best validation loss so far, with its values.
+    best: Option<(f64, Vec<f64>)>,
+}
+
+impl<T: Real> Search<'_, '_, '_, T> {
+    pub fn run(mut self, summary: &mut Summary) -> Result<Outcome> {
+        let settings = &self.problem.engine.binding.model.settings;
+        let (stages, space) = (
+            plan::stages(&self.problem.engine.binding),
+            starts::space(&self.problem.engine.binding),
+        );
+        let (mut winner, mut first_fault, mut failed) =
+            (None::<([f64; 2], usize, Outcome)>, None, 0);
+        for start in 0..settings.starts {
+            let Problem { engine, start: first, .. } = &mut *self.problem;
+            let mut values = first.clone();
+            if start > 0 {
+                values = starts::drawn(
+                    &engine.binding,
+                    first,
+                    &mut Stream::Start(start).random(settings.seed),
+                );
+                starts::calm(engine, &mut values, |_| true);
+            }
+            if let Err(fault) = engine.checked_gradient(&narrow(&values)) {
+                first_fault.get_or_insert(fault);
+                failed += 1;
+                continue;
+            }
+            let outcome = self.descend_from(values, start, &stages, &space);
+            let objective = self.problem.engine.value(&outcome.values).unwrap_or(f64::INFINITY);
+            let score = [self.validation_loss(&outcome.values).unwrap_or(f64::INFINITY), objective];
+            summary.interrupted = outcome.interrupted;
+            if winner.as_ref().is_none_or(|(best, ..)| score < *best) {
+                winner = Some((score, start, outcome));
+            }
+            if summary.interrupted {
+                break;
+            }
+        }
+        let Some(([_, objective], start, mut outcome)) = winner else {
+            return Err(first_fault.expect("there is a start"));
+        };
+        if !objective.is_finite() {
+            self.problem.engine.checked_gradient(&narrow(&outcome.values))?;
+        }
+        if settings.starts > 1 {
+            let failures = if failed > 0 {
+                format!("; the model failed at {failed} of them")
+            } else {
+                String::new()
+            };
+            summary.notes.push(format!(
+                "start {} of {} gave the best fit{failures}",
+                start + 1,
+                settings.starts
+            ));
+        }
+        (summary.objective, summary.stages) = (objective, std::mem::take(&mut outcome.stages));
+        Ok(outcome)
+    }
+
+    fn validation_loss(&mut self, values: &[f64]) -> Option<f64> {
+        let parameters = Values::from_vector(&self.problem.engine.binding, values);
+        self.validation
+            .as_mut()
+            .map(|validation| validation.loss(&parameters, &self.problem.scales))
+    }
+
+    fn descend_from(
+        &mut self,
+        values: Vec<f64>,
+        start: usize,
+        stages: &[Stage],
+        space: &Space,
+    ) -> Outcome {
+        let mut outcome =
+            Outcome { values, settled: true, stages: Vec::new(), interrupted: false, best: None };
+        let mut random =
+            Stream::Batches(start).random(self.problem.engine.binding.model.settings.seed);
+        for &stage in stages.iter().filter(|_| !space.lower.is_empty()) {
+            let ending = self.run_stage(stage, start, space, &mut random, &mut outcome);
+            // Weights that turn out negative, say, leave a sum of squares without a Jacobian.
+            if ending == Ending::Failed
+                && stage.is_default
+                && matches!(stage.optimizer, Optimizer::LeastSquares { .. })
+            {
+                outcome.stages.pop();
+                let stage = Stage {
+                    optimizer: Optimizer::Lbfgs { iterations: None },
+                    limit: 5000,
+                    patience: 150,
+                    ..stage
+                };
+                self.run_stage(stage, start, space, &mut random, &mut outcome);
+            }
+            if outcome.interrupted {
+                break;
+            }
+        }
+        outcome
+    }
+
+    fn run_stage(
+        &mut self,
+        stage: Stage,
+        start: usize,
+        space: &Space,
+        random: &mut Pcg64,
+        outcome: &mut Outcome,
+    ) -> Ending {
+        let Problem { engine, scales, .. } = &mut *self.problem;
+        let model = engine.binding.model;
+        let name = match stage.optimizer {
+            Optimizer::Adam(_) => "adam",
+            Optimizer::Sgd(_) => "sgd",
+            Optimizer::Lbfgs { .. } => "lbfgs",
+            Optimizer::LeastSquares { .. } => "least_squares",
+        };
+        let mut validation = self.validation.as_deref_mut().filter(|_| !model.learned.is_empty());
+        let names = validation.is_some().then(|| Values::places(&engine.binding));
+        let (mut iteration, mut last_best, mut mark) = (0, 0, (0, f64::INFINITY));
+        let mut reason = "";
+        let mut watcher = |values: &[f64], objective: f64| {
+            iteration += 1;
+            let loss = validation
+                .as_mut()
+                .zip(names.as_ref())
+                .map(|(validation, names)| validation.loss(&names.gather(values), scales));
+            if let Some(loss) = loss.filter(|&loss| {
+                outcome.best.as_ref().map_or(loss.is_finite(), |(best, _)| loss < *best)
+            }) {
+                (outcome.best, last_best) = (Some((loss, values.to_vec())), iteration);
+            }
+            if objective < mark.1 - stage.least_gain.unwrap_or(0.0) * objective.abs() {
+                mark = (iteration, objective);
+            }
+            let progress = Progress {
+                start: (start, model.settings.starts),
+                optimizer: name,
+                iteration: (iteration, stage.limit),
+                objective,
+                validation: loss,
+            };
+            outcome.interrupted =
+                self.observer.as_mut().is_some_and(|observer| observer(&progress).is_break());
+            reason = match () {
+                () if outcome.interrupted => "interrupted",
+                () if outcome.best.is_some()
+                    && iteration - last_best >= stage.patience.max(last_best / 2) =>
+                {
+                    "validation no longer improved"
+                }
+                () if stage.least_gain.is_some() && iteration - mark.0 >= stage.patience => {
+                    "the objective levelled off"
+                }
+                () => return ControlFlow::Continue(()),
+            };
+            ControlFlow::Break(())
+        };
+
+        let values = &mut outcome.values;
+        let adam = if stage.is_default { Method::ScaledAdam } else { Method::Adam };
+        let ending = match stage.optimizer {
+            Optimizer::Adam(plan) => {
+                descend(engine, adam, plan, space, values, random, &mut watcher)
+            }
+            Optimizer::Sgd(plan) => {
+                descend(engine, Method::Sgd, plan, space, values, random, &mut watcher)
+            }
+            Optimizer::Lbfgs { .. } => lbfgs(engine, space, values, stage.limit, &mut watcher),
+            Optimizer::LeastSquares { .. } => {
+                least_squares(engine, space, values, stage.limit, &mut watcher)
+            }
+        };
+        if let Some((_, best)) = &outcome.best {
+            outcome.values.clone_from(best);
+        }
+        let words = match ending {
+            Ending::Converged => "converged",
+            Ending::Limit => "reached its limit",
+            Ending::Stopped => reason,
+            Ending::Failed => "found no step at which the model is finite",
+        };
+        outcome.settled = !matches!(
+            (ending, stage.optimizer),
+            (Ending::Failed, _) | (Ending::Limit, Optimizer::Adam(_) | Optimizer::Sgd(_))
+        );
+        outcome.stages.push(StageReport {
+            optimizer: name.into(),
+            iterations: iteration,
+            ending: words.into(),
+        });
+        ending
+    }
+}

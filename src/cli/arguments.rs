@@ -1,0 +1,105 @@
+//! The command line.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, value_parser};
+use ml_oracle::Emit;
+
+/// Compiles, trains and runs hybrid process models
+#[derive(Parser)]
+#[command(name = "orc", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Check a model, and say what it learns
+    Check(Model),
+    /// Train a model, print a summary, and save the fit
+    Train(Train),
+    /// Print the objective and its gradient at the start values
+    Eval(Eval),
+    /// Print a fit's predictions as CSV
+    Predict(Predict),
+    /// Print the generated code
+    Build(Build),
+}
+
+#[derive(Args)]
+pub struct Model {
+    /// The model's file
+    pub model: PathBuf,
+    /// Give a constant another value
+    #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
+    pub set: Vec<(String, f64)>,
+}
+
+#[derive(Args)]
+pub struct Eval {
+    #[command(flatten)]
+    pub model: Model,
+    /// The data, in place of the model's `data`
+    #[arg(long, value_name = "FILE")]
+    pub data: Option<PathBuf>,
+    /// Start values: a fit, or JSON such as {"k": 0.3}
+    #[arg(long, value_name = "FILE")]
+    pub init: Option<PathBuf>,
+    /// The seed of all random choices, in place of the model's `seed`
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+    /// How many threads to use; the result does not depend on it [default: all cores]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
+    pub threads: Option<u16>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Train {
+    #[command(flatten)]
+    pub run: Eval,
+    /// Test rows, in place of a share of the data
+    #[arg(long, value_name = "FILE")]
+    pub test: Option<PathBuf>,
+    /// Where to save the fit [default: the model's path, ending in .fit]
+    #[arg(long, value_name = "FIT")]
+    pub out: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Predict {
+    /// A file that `orc train` saved
+    pub fit: PathBuf,
+    /// The rows to predict
+    #[arg(long, value_name = "FILE")]
+    pub data: PathBuf,
+    /// Evaluate this learned function, on columns named after its arguments
+    #[arg(long, value_name = "NAME")]
+    pub function: Option<String>,
+    /// Add a column for a named quantity
+    #[arg(long, value_name = "NAME", value_delimiter = ',', conflicts_with = "function")]
+    pub show: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Build {
+    #[command(flatten)]
+    pub model: Model,
+    /// What to print
+    #[arg(long)]
+    pub emit: Emit,
+    /// Write it to this file
+    #[arg(long, value_name = "PATH")]
+    pub out: Option<PathBuf>,
+}
+
+fn assignment(text: &str) -> Result<(String, f64), String> {
+    let (name, value) = text.split_once('=').ok_or("expected NAME=VALUE")?;
+    match value.trim().parse::<f64>() {
+        Ok(number) if number.is_finite() => Ok((name.trim().to_owned(), number)),
+        _ => Err(format!("`{value}` is not a finite number")),
+    }
+}

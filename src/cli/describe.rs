@@ -1,0 +1,120 @@
+//! What `orc check` says of a model.
+
+use std::io::{Result, Write};
+
+use oracle_abi::{Clock, Headers, InputKind, Learned, Model, Parameter, Per, Solver, Start};
+
+use crate::text::{plural, table};
+
+pub fn learned(model: &Model, learned: &Learned) -> Vec<String> {
+    let arguments: Vec<&str> =
+        learned.arguments.iter().map(|argument| argument.name.as_str()).collect();
+    let weights = model.parameters[learned.parameters.clone()].iter().map(Parameter::width).sum();
+    vec![
+        format!("{}({})", learned.name, arguments.join(", ")),
+        format!("{}, {}", learned.architecture, plural(weights, "weight")),
+    ]
+}
+
+fn parameter(parameter: &Parameter) -> Vec<String> {
+    let Parameter { name, shape, start, lower, upper, per, .. } = parameter;
+    let mut facts = vec![match start {
+        Start::Given(values) if shape.is_empty() => format!("starts at {}", values[0]),
+        Start::Estimated(_) => "the state's start value".into(),
+        _ => plural(parameter.width(), "value"),
+    }];
+    facts.extend(
+        (lower.is_finite() || upper.is_finite()).then(|| format!("within [{lower}, {upper}]")),
+    );
+    facts.extend(per.as_ref().map(|per| match per {
+        Per::Experiment => "for each experiment".into(),
+        Per::Column(column) => format!("for each {column:?}"),
+    }));
+    vec![name.clone(), facts.join(", ")]
+}
+
+fn columns(headers: &Headers) -> String {
+    match headers {
+        Headers::Named(names) if names.len() == 1 => format!("{:?}", names[0]),
+        Headers::Named(names) => format!("{:?} to {:?}", names[0], names[names.len() - 1]),
+        Headers::Run(first, last) => format!("{first:?} to {last:?}"),
+    }
+}
+
+fn data(model: &Model) -> Vec<Vec<String>> {
+    let mut rows = Vec::from_iter(model.time.as_ref().map(|time| match &time.clock {
+        Clock::Column(column) => vec![time.name.clone(), format!("time, from {column:?}")],
+        Clock::Every(period) => vec![time.name.clone(), format!("time, {period} for each row")],
+    }));
+    for input in &model.inputs {
+        let how = match input.kind {
+            InputKind::Class => ", as labels",
+            _ if model.states.is_empty() => "",
+            InputKind::Held => ", held until the next row",
+            InputKind::Linear => ", interpolated between rows",
+            InputKind::Impulse => ", 0 where it is empty",
+        };
+        rows.push(vec![
+            input.name.clone(),
+            format!("input, from {}{how}", columns(&input.headers)),
+        ]);
+    }
+    for output in &model.outputs {
+        let kind = if output.class {
+            format!("one of {} classes", output.observed_width())
+        } else {
+            "output".into()
+        };
+        rows.push(vec![
+            output.name.clone(),
+            format!("{kind}, compared with {}", columns(&output.headers)),
+        ]);
+    }
+    rows
+}
+
+fn solved(model: &Model) -> Vec<Vec<String>> {
+    let solver = match model.settings.solver {
+        Solver::Rk4 { steps } => {
+            format!("integrated by rk4, {} between rows", plural(steps, "step"))
+        }
+        Solver::Explicit { .. } => "integrated with adaptive steps".into(),
+    };
+    let states = |has_der: bool, how: String| {
+        let names: Vec<&str> = model
+            .states
+            .iter()
+            .filter(|state| state.has_der == has_der)
+            .map(|state| state.name.as_str())
+            .collect();
+        (!names.is_empty()).then(|| vec![names.join(", "), how])
+    };
+    states(true, solver)
+        .into_iter()
+        .chain(states(false, "stepped from row to row".into()))
+        .collect()
+}
+
+pub fn write(model: &Model, out: &mut impl Write) -> Result<()> {
+    let kind = if model.states.is_empty() { "static" } else { "dynamic" };
+    let objective = match (&model.program.likelihood, &model.program.squares) {
+        (Some(_), _) => "a likelihood",
+        (_, Some(_)) => "a sum of squares",
+        _ => "no sum of squares",
+    };
+    writeln!(
+        out,
+        "{} is a valid {kind} model. Its objective is {objective}.",
+        model.name.as_deref().unwrap_or("This")
+    )?;
+    let named = model.parameters.iter().filter(|parameter| !parameter.is_weight()).map(parameter);
+    let learns =
+        named.chain(model.learned.iter().map(|function| learned(model, function))).collect();
+    for (title, rows) in [("Learned", learns), ("Data", data(model)), ("States", solved(model))] {
+        if !rows.is_empty() {
+            writeln!(out, "\n{title}")?;
+            table(&rows, 0..0, out)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,121 @@
+//! From a model's text to machine code.
+
+use std::fmt;
+
+use oracle_dsl::{Compiled, Diagnostics, Options};
+use oracle_runtime::{Executable, Fit};
+
+use crate::jit;
+
+/// Compiles a model to machine code.
+pub fn compile(text: &str) -> Result<Executable, CompileError> {
+    Source::new(text).compile()
+}
+
+/// A model's text, with what may be changed without editing it.
+#[derive(Clone, Debug)]
+pub struct Source {
+    text: String,
+    name: String,
+    options: Options,
+}
+
+/// What the compiler can print.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+pub enum Emit {
+    /// The loops and kernel calls that a back end translates
+    Ir,
+    /// Cranelift's IR for this processor
+    Clif,
+}
+
+/// Why a model does not compile. It prints each fault with its line.
+#[derive(Clone, Debug)]
+pub struct CompileError {
+    plain: String,
+    coloured: String,
+}
+
+impl Source {
+    pub fn new(text: impl Into<String>) -> Source {
+        Source { text: text.into(), name: "model".into(), options: Options::default() }
+    }
+
+    /// The model that a fit was made with.
+    pub fn of_fit(fit: &Fit) -> Source {
+        Source {
+            options: Options { set: fit.constants.clone(), show: Vec::new() },
+            ..Source::new(&fit.source)
+        }
+    }
+
+    /// What messages call it, such as its path.
+    pub fn named(self, name: impl Into<String>) -> Source {
+        Source { name: name.into(), ..self }
+    }
+
+    /// Gives a constant another value.
+    pub fn set(mut self, constant: impl Into<String>, value: f64) -> Source {
+        self.options.set.push((constant.into(), value));
+        self
+    }
+
+    /// Has predictions report a named quantity beside the outputs.
+    pub fn show(mut self, quantity: impl Into<String>) -> Source {
+        self.options.show.push(quantity.into());
+        self
+    }
+
+    fn lower(&self) -> Result<Compiled, CompileError> {
+        let render = |faults: &Diagnostics, colour| faults.render(&self.text, &self.name, colour);
+        oracle_dsl::compile(&self.text, &self.options).map_err(|faults| CompileError {
+            plain: render(&faults, false),
+            coloured: render(&faults, true),
+        })
+    }
+
+    pub fn compile(&self) -> Result<Executable, CompileError> {
+        let Compiled { model, bodies, .. } = self.lower()?;
+        let code = jit::compile(&model, bodies, None).map_err(CompileError::of_back_end)?;
+        Ok(Executable {
+            model,
+            code,
+            source: self.text.clone(),
+            constants: self.options.set.clone(),
+        })
+    }
+
+    pub fn emit(&self, what: Emit) -> Result<String, CompileError> {
+        let compiled = self.lower()?;
+        let mut text = String::new();
+        match what {
+            Emit::Ir => text = compiled.to_string(),
+            Emit::Clif => drop(
+                jit::compile(&compiled.model, compiled.bodies, Some(&mut text))
+                    .map_err(CompileError::of_back_end)?,
+            ),
+        }
+        Ok(text)
+    }
+}
+
+impl CompileError {
+    fn of_back_end(why: jit::Fault) -> CompileError {
+        let plain = format!("error: cannot generate machine code: {why}");
+        CompileError { coloured: plain.clone(), plain }
+    }
+
+    /// The message in a terminal's colours.
+    pub fn coloured(&self) -> &str {
+        &self.coloured
+    }
+}
+
+impl fmt::Display for CompileError {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(&self.plain)
+    }
+}
+
+impl std::error::Error for CompileError {}
