@@ -40,6 +40,8 @@ pub enum Form {
     Dots,
     /// `c[i * depth + k][j] += a[i * a_row + j] * b[k * b_step + j]`: an outer product in each lane.
     Outer,
+    /// `c[i][j] = a[i * a_row + j * a_depth]`: no product, but a factor laid out for one.
+    Copy,
 }
 
 /// A matrix product over `i < rows`, `j < columns` and `k < depth`. Row `i` of the result starts

@@ -45,6 +45,14 @@ pub enum Instruction {
         bias: Place,
         c: Place,
     },
+    /// `c = a · b + bias` in one lane, where that is too short to be worth a call.
+    Dot {
+        length: usize,
+        a: Place,
+        b: Place,
+        bias: Option<Place>,
+        c: Place,
+    },
     /// `result = function(x, y)`. For a function of one operand, `y` repeats `x`.
     Map {
         shape: Map,
@@ -55,7 +63,7 @@ pub enum Instruction {
 }
 
 /// Runs its body for each of `width` elements and, if `lanes`, in each lane of the call. No
-/// element reads what another writes.
+/// element reads what another writes, but it may overwrite what it has read.
 #[derive(Clone, Debug)]
 pub struct Loop {
     pub width: usize,

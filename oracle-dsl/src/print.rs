@@ -41,6 +41,10 @@ impl Display for Instruction {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         match self {
             Instruction::Loop(fused) => fused.fmt(f),
+            Instruction::Dot { length, a, b, bias, c } => {
+                write!(f, "{} = dot<{length}>({}, {})", start(c), start(a), start(b))?;
+                bias.iter().try_for_each(|bias| write!(f, " + {}", start(bias)))
+            }
             Instruction::Map { shape: Map { function, rows, columns, .. }, x, y, result } => {
                 let two = matches!(function, Transcendental::Pow | Transcendental::Atan2);
                 let operands = if two { format!("{}, {}", start(x), start(y)) } else { start(x) };
@@ -64,6 +68,9 @@ impl Display for Instruction {
                 let product =
                     format!("{name}<{rows} x {columns} x {depth}>({}, {})", start(a), start(b));
                 match addend {
+                    _ if *form == Form::Copy => {
+                        write!(f, "{} = copy<{rows} x {columns}>({})", start(c), start(a))
+                    }
                     Addend::Nothing => write!(f, "{} = {product}", start(c)),
                     Addend::Accumulate => write!(f, "{} += {product}", start(c)),
                     Addend::RowBias | Addend::ColumnBias => {

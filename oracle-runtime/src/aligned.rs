@@ -1,23 +1,35 @@
 //! A buffer that starts on a cache line.
 
 use std::ops::{Deref, DerefMut};
+use std::ptr::NonNull;
 
 use crate::Real;
 
 const LINE: usize = 64;
 
-#[derive(Default)]
+/// Its values lie within `storage`, which never moves them.
 pub struct Aligned<T> {
+    #[expect(dead_code, reason = "it owns the values")]
     storage: Vec<T>,
-    start: usize,
+    values: NonNull<[T]>,
+}
+
+// SAFETY: it owns its values as a `Vec` does.
+unsafe impl<T: Send> Send for Aligned<T> {}
+// SAFETY: as above.
+unsafe impl<T: Sync> Sync for Aligned<T> {}
+
+impl<T> Default for Aligned<T> {
+    fn default() -> Self {
+        Aligned { storage: Vec::new(), values: NonNull::from(&mut [][..]) }
+    }
 }
 
 impl<T: Real> Aligned<T> {
     pub fn zeros(length: usize) -> Self {
         let mut storage = vec![T::ZERO; length + LINE / size_of::<T>()];
         let start = storage.as_ptr().align_offset(LINE).min(LINE / size_of::<T>());
-        storage.truncate(start + length);
-        Aligned { storage, start }
+        Aligned { values: NonNull::from(&mut storage[start..start + length]), storage }
     }
 
     /// Makes room for `length` values, and keeps those that it has.
@@ -46,13 +58,15 @@ impl<T> Deref for Aligned<T> {
 
     #[inline(always)]
     fn deref(&self) -> &[T] {
-        &self.storage[self.start..]
+        // SAFETY: `storage` keeps them alive, and is never touched.
+        unsafe { self.values.as_ref() }
     }
 }
 
 impl<T> DerefMut for Aligned<T> {
     #[inline(always)]
     fn deref_mut(&mut self) -> &mut [T] {
-        &mut self.storage[self.start..]
+        // SAFETY: as in `deref`, and this borrow is the only one.
+        unsafe { self.values.as_mut() }
     }
 }

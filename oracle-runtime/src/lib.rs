@@ -18,7 +18,7 @@ mod train;
 pub use data::{Cells, Classes, Table};
 pub use error::{Error, Result};
 pub use fit::{Doubt, Estimate, Fit, Init, Metric, Scores, StageReport, Summary, Tensor, Values};
-pub use kernels::Kernels;
+pub use kernels::{Kernels, MapKernel, ProductKernel};
 pub use predict::{Column, Predictions};
 pub use real::Real;
 pub use train::{Evaluation, Observer, Progress, Training};

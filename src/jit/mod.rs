@@ -8,7 +8,7 @@ use cranelift_codegen::ir::{AbiParam, Signature, UserFuncName, types};
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
 use cranelift_jit::{JITBuilder, JITModule};
-use cranelift_module::{Linkage, Module, default_libcall_names};
+use cranelift_module::{Module, default_libcall_names};
 use oracle_abi::{Code, Model, Precision};
 use oracle_dsl::loops::Instruction;
 use oracle_runtime::Real;
@@ -46,9 +46,8 @@ fn build<T: Real>(
     let isa = cranelift_native::builder()?.finish(settings::Flags::new(flags))?;
     let has_fma = isa.has_native_fma();
 
-    let mut builder = JITBuilder::with_isa(isa, default_libcall_names());
-    builder.symbol("product", T::matrix_product as *const u8).symbol("map", T::map as *const u8);
-    let mut memory = Memory::new(JITModule::new(builder));
+    let mut memory =
+        Memory::new(JITModule::new(JITBuilder::with_isa(isa, default_libcall_names())));
     let module = memory.module();
     let (pointer, convention) =
         (module.target_config().pointer_type(), module.target_config().default_call_conv);
@@ -57,20 +56,14 @@ fn build<T: Real>(
         returns: Vec::new(),
         call_conv: convention,
     };
-    let kernels = [
-        module.declare_function("product", Linkage::Import, &signature(6))?,
-        module.declare_function("map", Linkage::Import, &signature(5))?,
-    ];
 
     let (mut context, mut scratch, mut ids) =
         (module.make_context(), FunctionBuilderContext::new(), Vec::new());
     for (function, body) in model.program.functions.iter().zip(&bodies) {
         context.func.signature = signature(5);
-        let [product, map] =
-            kernels.map(|kernel| module.declare_func_in_func(kernel, &mut context.func));
         let scalar = if size_of::<T>() == 4 { types::F32 } else { types::F64 };
         let mut builder = FunctionBuilder::new(&mut context.func, &mut scratch);
-        translate::function(&mut builder, Target { pointer, scalar, has_fma, product, map }, body);
+        translate::function::<T>(&mut builder, Target { pointer, scalar, has_fma }, body);
         builder.finalize(module.target_config());
         if let Some(listing) = &mut listing {
             context.func.name = UserFuncName::testcase(&function.name);

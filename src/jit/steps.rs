@@ -2,6 +2,8 @@
 //!
 //! A single value is computed in a vector too, since only vectors select without a branch.
 
+use std::collections::HashMap;
+
 use cranelift_codegen::ir::condcodes::FloatCC;
 use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Type, Value, types};
 use cranelift_frontend::FunctionBuilder;
@@ -9,6 +11,9 @@ use oracle_dsl::loops::{Binary, Place, Register, Step, Unary};
 
 use super::translate::Target;
 
+const MEMORY: MemFlagsData = MemFlagsData::new().with_notrap();
+
+#[derive(Clone, Copy, PartialEq)]
 pub struct Access {
     pub base: Value,
     pub offset: i32,
@@ -21,7 +26,7 @@ enum Held {
     Number(Value),
     /// A condition, as all bits or none.
     Mask(Value),
-    /// Loaded anew for each use, which keeps registers free.
+
     Constant(f64),
 }
 
@@ -31,50 +36,52 @@ pub struct Body<'a, 'f> {
     target: Target,
     vector: Type,
     registers: Vec<Held>,
+    /// The registers that have been compared with 0.
+    masks: HashMap<Register, Value>,
+    recent: &'a mut Recent,
+}
+
+/// Values that need not be loaded again. It holds from one call or branch to the next.
+#[derive(Clone, Default)]
+pub struct Recent {
+    memory: Vec<(Access, Value)>,
+    constants: Vec<(u64, Value)>,
+}
+
+/// More values than this would be spilled, which is no better than loading them.
+const MOST_RECENT: usize = 12;
+
+fn remember<K>(known: &mut Vec<(K, Value)>, most: usize, key: K, value: Value) -> Value {
+    known.drain(..(known.len() + 1).saturating_sub(most));
+    known.push((key, value));
+    value
 }
 
 impl<'a, 'f> Body<'a, 'f> {
-    pub fn new(builder: &'a mut FunctionBuilder<'f>, target: Target) -> Self {
+    pub fn new(
+        builder: &'a mut FunctionBuilder<'f>,
+        target: Target,
+        recent: &'a mut Recent,
+    ) -> Self {
         let vector = if target.scalar == types::F32 { types::F32X4 } else { types::F64X2 };
-        Body { builder, target, vector, registers: Vec::new() }
+        Body { builder, target, vector, registers: Vec::new(), masks: HashMap::new(), recent }
     }
 
     pub fn run(mut self, body: &[Step], access: impl Fn(&Place) -> Access) {
-        let flags = MemFlagsData::new().with_notrap();
         for step in body {
             let held = match *step {
                 Step::Number(value) => Held::Constant(value),
-                Step::Load(place) => {
-                    let Access { base, offset, whole } = access(&place);
-                    let loaded = self.builder.ins().load(
-                        if whole { self.vector } else { self.target.scalar },
-                        flags,
-                        base,
-                        offset,
-                    );
-                    Held::Number(if whole {
-                        loaded
-                    } else {
-                        self.builder.ins().splat(self.vector, loaded)
-                    })
-                }
+                Step::Load(place) => Held::Number(self.load(access(&place))),
                 Step::Store(place, x) => {
-                    let (Access { base, offset, whole }, value) = (access(&place), self.number(x));
-                    let value =
-                        if whole { value } else { self.builder.ins().extractlane(value, 0) };
-                    self.builder.ins().store(flags, value, base, offset);
+                    let value = self.number(x);
+                    self.store(access(&place), value);
                     self.registers[x]
                 }
                 Step::Unary(unary, x) => self.unary(unary, x),
                 Step::Binary(binary, a, b) => self.binary(binary, a, b),
                 Step::MultiplyAdd(a, b, c) => {
                     let [a, b, c] = [a, b, c].map(|operand| self.number(operand));
-                    Held::Number(if self.target.has_fma {
-                        self.builder.ins().fma(a, b, c)
-                    } else {
-                        let product = self.builder.ins().fmul(a, b);
-                        self.builder.ins().fadd(product, c)
-                    })
+                    Held::Number(self.multiply_add(a, b, c))
                 }
                 Step::Select(condition, then, otherwise) => {
                     let mask = self.mask(condition);
@@ -85,14 +92,124 @@ impl<'a, 'f> Body<'a, 'f> {
         }
     }
 
+    /// Stores the sum of the products of each pair. Pairs of vectors come first.
+    pub fn dot(mut self, pairs: &[[Access; 2]], bias: Option<Access>, to: Access) {
+        let (vectors, singles) = pairs.split_at(pairs.partition_point(|pair| pair[0].whole));
+        // Several short chains are done sooner than one long one.
+        let mut sums = Vec::from_iter(
+            vectors
+                .chunks(vectors.len().div_ceil(4).max(1))
+                .filter_map(|chain| self.chain(chain, None)),
+        );
+        while sums.len() > 1 {
+            sums = sums
+                .chunks(2)
+                .filter_map(|pair| {
+                    pair.iter().copied().reduce(|a, b| self.builder.ins().fadd(a, b))
+                })
+                .collect();
+        }
+        let bias = bias.map(|bias| self.load(bias));
+        let mut parts = Vec::from_iter(
+            self.chain(singles, bias).map(|rest| self.builder.ins().extractlane(rest, 0)),
+        );
+        for sum in sums {
+            parts.extend(
+                (0..self.vector.lane_count() as u8)
+                    .map(|lane| self.builder.ins().extractlane(sum, lane)),
+            );
+        }
+        let total = parts
+            .into_iter()
+            .reduce(|a, b| self.builder.ins().fadd(a, b))
+            .expect("a vector has elements");
+        let total = self.builder.ins().splat(self.vector, total);
+        self.store(to, total);
+    }
+
+    fn chain(&mut self, pairs: &[[Access; 2]], start: Option<Value>) -> Option<Value> {
+        pairs.iter().fold(start, |sum, pair| {
+            let [a, b] = pair.map(|factor| self.load(factor));
+            Some(match sum {
+                Some(sum) => self.multiply_add(a, b, sum),
+                None => self.builder.ins().fmul(a, b),
+            })
+        })
+    }
+
+    /// Loads, ahead of a loop, the first few values that do not change in it.
+    pub fn hoist(mut self, body: &[Step], unchanging: impl Fn(&Place) -> Option<Access>) {
+        for step in body {
+            match step {
+                _ if self.recent.memory.len() + self.recent.constants.len() >= MOST_RECENT / 2 => {}
+                Step::Number(value) => _ = self.constant(*value),
+                Step::Load(place) => _ = unchanging(place).map(|access| self.load(access)),
+                _ => {}
+            }
+        }
+    }
+
+    fn load(&mut self, access @ Access { base, offset, whole }: Access) -> Value {
+        if let Some(&(_, value)) = self.recent.memory.iter().find(|(known, _)| *known == access) {
+            return value;
+        }
+        let loaded = self.builder.ins().load(
+            if whole { self.vector } else { self.target.scalar },
+            MEMORY,
+            base,
+            offset,
+        );
+        if whole {
+            return loaded;
+        }
+        remember(
+            &mut self.recent.memory,
+            MOST_RECENT,
+            access,
+            self.builder.ins().splat(self.vector, loaded),
+        )
+    }
+
+    fn store(&mut self, access @ Access { base, offset, whole }: Access, value: Value) {
+        let stored = if whole { value } else { self.builder.ins().extractlane(value, 0) };
+        self.builder.ins().store(MEMORY, stored, base, offset);
+        let length =
+            |whole| if whole { self.vector.bytes() } else { self.target.scalar.bytes() } as i32;
+        let is_apart = |other: &Access| {
+            other.base != base
+                || other.offset >= offset + length(whole)
+                || offset >= other.offset + length(other.whole)
+        };
+        self.recent.memory.retain(|(other, _)| is_apart(other));
+        remember(&mut self.recent.memory, MOST_RECENT, access, value);
+    }
+
+    fn multiply_add(&mut self, a: Value, b: Value, c: Value) -> Value {
+        if self.target.has_fma {
+            return self.builder.ins().fma(a, b, c);
+        }
+        let product = self.builder.ins().fmul(a, b);
+        self.builder.ins().fadd(product, c)
+    }
+
     fn constant(&mut self, value: f64) -> Value {
+        if let Some(&(_, known)) =
+            self.recent.constants.iter().find(|(bits, _)| *bits == value.to_bits())
+        {
+            return known;
+        }
         let bytes = if self.target.scalar == types::F32 {
             (value as f32).to_le_bytes().repeat(4)
         } else {
             value.to_le_bytes().repeat(2)
         };
         let handle = self.builder.func.dfg.constants.insert(bytes.into());
-        self.builder.ins().vconst(self.vector, handle)
+        remember(
+            &mut self.recent.constants,
+            MOST_RECENT / 3,
+            value.to_bits(),
+            self.builder.ins().vconst(self.vector, handle),
+        )
     }
 
     fn number(&mut self, register: Register) -> Value {
@@ -110,8 +227,12 @@ impl<'a, 'f> Body<'a, 'f> {
         if let Held::Mask(mask) = self.registers[register] {
             return mask;
         }
+        if let Some(&mask) = self.masks.get(&register) {
+            return mask;
+        }
         let (value, zero) = (self.number(register), self.constant(0.0));
-        self.compare(FloatCC::NotEqual, value, zero)
+        let mask = self.compare(FloatCC::NotEqual, value, zero);
+        *self.masks.entry(register).or_insert(mask)
     }
 
     fn compare(&mut self, condition: FloatCC, a: Value, b: Value) -> Value {

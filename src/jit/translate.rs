@@ -1,11 +1,12 @@
 //! Loops and kernel calls, in Cranelift's IR.
 
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{FuncRef, InstBuilder, Type, Value};
+use cranelift_codegen::ir::{AbiParam, InstBuilder, Signature, Type, Value};
 use cranelift_frontend::FunctionBuilder;
 use oracle_dsl::loops::{Buffer, Instruction, Loop, Place, Step};
+use oracle_runtime::Real;
 
-use super::steps::{Access, Body};
+use super::steps::{Access, Body, Recent};
 
 /// Cranelift's vectors, in bytes.
 const VECTOR: usize = 16;
@@ -17,8 +18,6 @@ pub struct Target {
     pub pointer: Type,
     pub scalar: Type,
     pub has_fma: bool,
-    pub product: FuncRef,
-    pub map: FuncRef,
 }
 
 struct Translator<'a, 'f> {
@@ -26,31 +25,47 @@ struct Translator<'a, 'f> {
     target: Target,
     /// The function's arguments: the buffers, then the count.
     arguments: Vec<Value>,
+    recent: Recent,
 }
 
 /// Where each buffer's places of one step start in this iteration.
 type Bases = Vec<((Buffer, usize, bool), Value)>;
 
-pub fn function(builder: &mut FunctionBuilder, target: Target, body: &[Instruction]) {
+pub fn function<T: Real>(builder: &mut FunctionBuilder, target: Target, body: &[Instruction]) {
     let entry = builder.create_block();
     builder.append_block_params_for_function_params(entry);
     builder.switch_to_block(entry);
-    let mut translator =
-        Translator { arguments: builder.block_params(entry).to_vec(), builder, target };
+    let mut translator = Translator {
+        arguments: builder.block_params(entry).to_vec(),
+        builder,
+        target,
+        recent: Recent::default(),
+    };
     for instruction in body {
         match instruction {
             Instruction::Loop(fused) if fused.lanes => translator.over_lanes(fused),
             Instruction::Loop(fused) => translator.over_elements(fused),
+            Instruction::Dot { length, a, b, bias, c } => {
+                translator.dot(*length, [*a, *b], *bias, *c)
+            }
             Instruction::Product { shape, a, b, bias, c } => {
-                translator.call(target.product, shape, &[*a, *b, *bias, *c])
+                translator.call(T::product_kernel(shape) as usize, shape, &[*a, *b, *bias, *c])
             }
             Instruction::Map { shape, x, y, result } => {
-                translator.call(target.map, shape, &[*x, *y, *result])
+                translator.call(T::map_kernel(shape) as usize, shape, &[*x, *y, *result])
             }
         }
     }
     builder.ins().return_(&[]);
     builder.seal_all_blocks();
+}
+
+fn offset(bytes: usize) -> i32 {
+    i32::try_from(bytes).expect("the compiler limits buffers")
+}
+
+fn base(bases: &Bases, place: &Place) -> Value {
+    bases.iter().find(|(known, _)| *known == key(place)).expect("every place has a base").1
 }
 
 fn key(place: &Place) -> (Buffer, usize, bool) {
@@ -76,14 +91,22 @@ impl Translator<'_, '_> {
         self.builder.ins().imul(value, constant)
     }
 
-    fn call<Shape>(&mut self, kernel: FuncRef, shape: &Shape, places: &[Place]) {
+    fn call<Shape>(&mut self, kernel: usize, shape: &Shape, places: &[Place]) {
         let mut arguments =
             vec![self.integer(std::ptr::from_ref(shape).expose_provenance()), self.arguments[4]];
         for place in places {
             arguments
                 .push(self.plus(self.arguments[place.buffer as usize], self.bytes(place.offset)));
         }
-        self.builder.ins().call(kernel, &arguments);
+        let params = vec![AbiParam::new(self.target.pointer); arguments.len()];
+        let signature = Signature {
+            params,
+            returns: Vec::new(),
+            call_conv: self.builder.func.signature.call_conv,
+        };
+        let (signature, kernel) = (self.builder.import_signature(signature), self.integer(kernel));
+        self.builder.ins().call_indirect(signature, kernel, &arguments);
+        self.recent = Recent::default();
     }
 
     /// Runs `body` with 0, `step`, ... while that is below `end`, and at least once.
@@ -98,6 +121,7 @@ impl Translator<'_, '_> {
         let goes_on = self.builder.ins().icmp(IntCC::UnsignedLessThan, next, end);
         self.builder.ins().brif(goes_on, header, &[next.into()], exit, &[]);
         self.builder.switch_to_block(exit);
+        self.recent = Recent::default();
     }
 
     fn bases(&self, fused: &Loop) -> Bases {
@@ -125,30 +149,62 @@ impl Translator<'_, '_> {
         bases.iter().map(moved).collect()
     }
 
+    /// Starts a loop with nothing in registers but what `is_fixed` in it.
+    fn hoist(&mut self, fused: &Loop, bases: &Bases, is_fixed: impl Fn(&Place) -> bool) {
+        let size = self.bytes(1);
+        self.recent = Recent::default();
+        let access = |place: &Place| {
+            is_fixed(place).then(|| Access {
+                base: base(bases, place),
+                offset: offset(place.offset * size),
+                whole: false,
+            })
+        };
+        Body::new(self.builder, self.target, &mut self.recent)
+            .hoist(if fused.body.len() <= SHORT_BODY { &fused.body } else { &[] }, access);
+    }
+
     /// One copy of the body. `shift` gives each place's further offset in bytes, and whether a
     /// whole vector lies there.
     fn copy(&mut self, fused: &Loop, bases: &Bases, shift: impl Fn(&Place) -> (usize, bool)) {
         let size = self.bytes(1);
         let access = |place: &Place| {
-            let (_, base) = *bases
-                .iter()
-                .find(|(known, _)| *known == key(place))
-                .expect("every place has a base");
             let (further, whole) = shift(place);
             Access {
-                base,
-                offset: i32::try_from(place.offset * size + further)
-                    .expect("the compiler limits buffers"),
+                base: base(bases, place),
+                offset: offset(place.offset * size + further),
                 whole,
             }
         };
-        Body::new(self.builder, self.target).run(&fused.body, access);
+        Body::new(self.builder, self.target, &mut self.recent).run(&fused.body, access);
+    }
+
+    fn dot(&mut self, length: usize, factors: [Place; 2], bias: Option<Place>, c: Place) {
+        let (size, arguments) = (self.bytes(1), &self.arguments);
+        let access = |place: Place, element: usize, whole| Access {
+            base: arguments[place.buffer as usize],
+            offset: offset((place.offset + element) * size),
+            whole,
+        };
+        let lanes = VECTOR / size;
+        let starts = (0..length / lanes)
+            .map(|vector| (vector * lanes, true))
+            .chain((length - length % lanes..length).map(|element| (element, false)));
+        let pairs: Vec<[Access; 2]> = starts
+            .map(|(element, whole)| factors.map(|factor| access(factor, element, whole)))
+            .collect();
+        Body::new(self.builder, self.target, &mut self.recent).dot(
+            &pairs,
+            bias.map(|bias| access(bias, 0, false)),
+            access(c, 0, false),
+        );
     }
 
     fn over_lanes(&mut self, fused: &Loop) {
         let (bases, end) = (self.bases(fused), self.times(self.arguments[4], self.bytes(1)));
         let copies = if fused.body.len() <= SHORT_BODY { 2 } else { 1 };
         let lanes = |this: &mut Self, bases: &Bases| {
+            this.hoist(fused, bases, |place| !place.lanes);
             this.repeat(end, copies * VECTOR, |this, lane| {
                 let bases = this.moved(bases, |_, _, lanes| lanes.then_some(lane));
                 (0..copies).for_each(|copy| {
@@ -180,6 +236,7 @@ impl Translator<'_, '_> {
         if end > 3 * copies * VECTOR {
             done = end - end % (copies * VECTOR);
             let end = self.integer(done);
+            self.hoist(fused, &bases, |place| place.step == 0);
             self.repeat(end, copies * VECTOR, |this, bytes| {
                 let bases = this.moved(&bases, |_, step, _| (step > 0).then_some(bytes));
                 (0..copies).for_each(|copy| this.copy(fused, &bases, at(copy * VECTOR, true)));

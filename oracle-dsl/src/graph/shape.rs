@@ -93,6 +93,9 @@ impl Graph {
     }
 
     pub fn transposed(&mut self, matrix: Id, vector: Id) -> Id {
+        if self.width(vector) == 1 {
+            return self.multiply(matrix, vector);
+        }
         self.intern(Op::Transposed([matrix, vector]), self.width(matrix) / self.width(vector))
     }
 

@@ -73,10 +73,13 @@ impl Assembler<'_> {
         let leaves = graph.leaves(&roots, Reads::ANY);
         let given = &leaves.into_iter().map(|(id, _)| (id, self.shared.place(graph, id))).collect();
         let mut work = Memory::new(Buffer::Work, self.line, 0);
-        let body = schedule(
-            Setting { graph, stride: 1, given, ones: self.shared.ones(), work: &mut work },
+        let packed = &Default::default();
+        let mut body = schedule(
+            Setting { graph, stride: 1, given, ones: self.shared.ones(), packed, work: &mut work },
             sinks,
         );
+        // The first function is `prepare`, which also packs.
+        body.append(&mut self.shared.packing);
         let only_stores = sinks.iter().all(|sink| matches!(sink, Sink::Store { .. }));
         let sums = if only_stores { 0 } else { self.shared.layout().totals.end };
         self.define(

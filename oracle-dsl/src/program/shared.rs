@@ -8,13 +8,17 @@ use rustc_hash::FxHashMap;
 
 use crate::check::Equations;
 use crate::graph::{Graph, Id, Leaf, Op, Reads};
-use crate::loops::{Buffer, Place};
+use crate::loops::{Buffer, Instruction, Place};
+use crate::schedule::Matrix;
 
 pub struct SharedValues {
     layout: Shared,
     offsets: FxHashMap<Id, usize>,
     /// What `prepare` computes, with its offset.
     pub prepared: Vec<(Id, usize)>,
+    /// The copies of matrices that it makes afterwards, by the matrix's offset and the product's kind.
+    packed: FxHashMap<(usize, bool), Place>,
+    pub packing: Vec<Instruction>,
 }
 
 /// The nodes without lanes that `roots` read directly, numbers aside.
@@ -41,8 +45,13 @@ impl SharedValues {
 
         let layout =
             Shared { parameters: sizes.parameters, length: sizes.parameters, ..Shared::default() };
-        let mut values =
-            SharedValues { layout, offsets: FxHashMap::default(), prepared: Vec::new() };
+        let mut values = SharedValues {
+            layout,
+            offsets: FxHashMap::default(),
+            prepared: Vec::new(),
+            packed: FxHashMap::default(),
+            packing: Vec::new(),
+        };
         for id in boundary(graph, &differentiated, |_| false) {
             if graph.reads(id, Reads::PARAMETER) && !matches!(graph.op(id), Op::Leaf(_)) {
                 values.offset(graph, id);
@@ -93,6 +102,22 @@ impl SharedValues {
                 offset
             }),
         }
+    }
+
+    /// A copy of a product's matrix in which each column starts a cache line.
+    pub fn packed(&mut self, graph: &Graph, product: Id, line: usize) -> Place {
+        let (operands, step) =
+            (graph.op(product).operands(), graph.width(product).next_multiple_of(line));
+        let from = self.place(graph, operands[0]);
+        let key = (from.offset, matches!(graph.op(product), Op::Affine(_)));
+        self.packed.get(&key).copied().unwrap_or_else(|| {
+            self.layout.length = self.layout.length.next_multiple_of(line);
+            let to =
+                Place { offset: self.take(step * graph.width(operands[1])).start, step, ..from };
+            self.packed.insert(key, to);
+            self.packing.push(Matrix::of(graph, product, from).pack(to));
+            to
+        })
     }
 
     pub fn penalty(&mut self, graph: &Graph, weight: f64, value: Id) -> Penalty {

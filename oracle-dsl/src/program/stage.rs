@@ -188,12 +188,24 @@ impl Assembler<'_> {
         for id in boundary(graph, &roots, |id| draft.given.contains_key(&id)) {
             draft.given.insert(id, self.shared.place(graph, id));
         }
+        let mut packed = FxHashMap::default();
+        for id in graph.reachable(&roots, |id| draft.stride > 1 || draft.given.contains_key(&id)) {
+            let is_product = matches!(graph.op(id), Op::Affine(_) | Op::Transposed(_));
+            if draft.stride == 1
+                && is_product
+                && graph.width(id) > 1
+                && !draft.given.contains_key(&id)
+            {
+                packed.insert(id, self.shared.packed(graph, id, self.line));
+            }
+        }
         let mut work = Memory::new(Buffer::Work, self.line, ports);
         let setting = Setting {
             graph,
             stride: draft.stride,
             given: &draft.given,
             ones: self.shared.ones(),
+            packed: &packed,
             work: &mut work,
         };
         (schedule(setting, sinks), work.length())

@@ -111,6 +111,17 @@ impl Body<'_> {
                 Step::MultiplyAdd(self.push(Step::Unary(Unary::Negate, x[0])), x[1], x[2])
             }
             (_, Some(_)) => Step::MultiplyAdd(x[0], x[1], x[2]),
+            // Against a finite factor, only that factor's zeros can meet what is not finite.
+            (Op::Binary(Binary::Absorb, factors), _)
+                if let Some(finite) =
+                    factors.iter().position(|&factor| graph.is_finite(factor)) =>
+            {
+                let (product, zero) = (
+                    self.push(Step::Binary(Binary::Multiply, x[0], x[1])),
+                    self.push(Step::Number(0.0)),
+                );
+                Step::Select(x[finite], product, zero)
+            }
             (Op::Unary(unary, _), _) => Step::Unary(*unary, x[0]),
             (Op::Binary(binary, _), _) => Step::Binary(*binary, x[0], x[1]),
             _ => Step::Select(x[0], x[1], x[2]),

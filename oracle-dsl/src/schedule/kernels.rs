@@ -6,15 +6,45 @@
 use oracle_abi::{Addend, Form, Map, Product, Size};
 
 use super::{Kind, Scheduler, Sink};
-use crate::graph::{Id, Op};
+use crate::graph::{Graph, Id, Op};
 use crate::loops::{Instruction, Loop, Place, Step};
+
+const SHORT_DOT: usize = 48;
 
 /// The left factor of a product: `rows` by `depth`, with the step of each.
 #[derive(Clone, Copy)]
-struct Matrix {
+pub struct Matrix {
     place: Place,
     rows: (usize, usize),
     depth: (usize, usize),
+}
+
+impl Matrix {
+    /// The matrix of an `Affine` or `Transposed` node, whose first operand is at `place`.
+    pub fn of(graph: &Graph, product: Id, place: Place) -> Matrix {
+        let (rows, depth) = (graph.width(product), graph.width(graph.op(product).operands()[1]));
+        match graph.op(product) {
+            Op::Affine(_) => Matrix { place, rows: (rows, depth), depth: (depth, 1) },
+            _ => Matrix { place, rows: (rows, 1), depth: (depth, rows) },
+        }
+    }
+
+    /// Copies it so that its columns lie `to.step` apart.
+    pub fn pack(self, to: Place) -> Instruction {
+        let Matrix { place, rows: (rows, a_depth), depth: (depth, a_row) } = self;
+        let shape = Product {
+            form: Form::Copy,
+            addend: Addend::Nothing,
+            rows: depth,
+            columns: Size::Fixed(rows),
+            depth: Size::Fixed(1),
+            a_row,
+            a_depth,
+            b_step: 0,
+            c_row: to.step,
+        };
+        Instruction::Product { shape, a: place, b: place, bias: place, c: to }
+    }
 }
 
 impl Scheduler<'_> {
@@ -34,16 +64,16 @@ impl Scheduler<'_> {
                 let (place, x, depth) = (self.setting.ones, self.dense(x, stride), graph.width(x));
                 times_vector(Matrix { place, rows: (1, 0), depth: (depth, 1) }, x, None, result)
             }
-            Op::Affine([matrix, x, bias]) => {
-                let (place, depth) = (self.dense(matrix, 1), graph.width(x));
-                let bias = (!graph.is_zero(bias)).then(|| self.dense(bias, 1));
-                let matrix = Matrix { place, rows: (width, depth), depth: (depth, 1) };
+            Op::Affine([matrix, x, _]) | Op::Transposed([matrix, x]) => {
+                let bias = graph.op(id).operands().get(2).filter(|&&bias| !graph.is_zero(bias));
+                let bias = bias.map(|&bias| self.dense(bias, 1));
+                let matrix = match self.setting.packed.get(&id) {
+                    Some(&place) => {
+                        Matrix { place, rows: (width, 1), depth: (graph.width(x), place.step) }
+                    }
+                    None => Matrix::of(graph, id, self.dense(matrix, 1)),
+                };
                 times_vector(matrix, self.dense(x, stride), bias, result)
-            }
-            Op::Transposed([matrix, x]) => {
-                let (place, depth) = (self.dense(matrix, 1), graph.width(x));
-                let matrix = Matrix { place, rows: (width, 1), depth: (depth, width) };
-                times_vector(matrix, self.dense(x, stride), None, result)
             }
             Op::Outer([column, row]) => {
                 let body = vec![Step::Number(0.0), Step::Store(result, 0)];
@@ -119,6 +149,9 @@ fn times_vector(matrix: Matrix, x: Place, bias: Option<Place>, c: Place) -> Inst
             bias: bias.unwrap_or(place),
             c,
         };
+    }
+    if rows == 1 && depth <= SHORT_DOT {
+        return Instruction::Dot { length: depth, a: x, b: place, bias, c };
     }
     // One lane: the vector is the left factor, and the matrix is read the way that it lies.
     let (form, b_step) =

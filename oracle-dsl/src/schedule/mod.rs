@@ -16,7 +16,7 @@ use rustc_hash::FxHashMap;
 use crate::graph::{Graph, Id, Op};
 use crate::loops::{Instruction, Place};
 
-pub use kernels::{outer_over_frames, sum_over_lanes};
+pub use kernels::{Matrix, outer_over_frames, sum_over_lanes};
 pub use memory::Memory;
 
 /// What a function must do with a value.
@@ -38,6 +38,8 @@ pub struct Setting<'a> {
     /// The nodes that are in memory when the function starts.
     pub given: &'a FxHashMap<Id, Place>,
     pub ones: Place,
+    /// For some products of one lane, a copy of the matrix whose columns lie a `step` apart.
+    pub packed: &'a FxHashMap<Id, Place>,
     pub work: &'a mut Memory,
 }
 
@@ -70,6 +72,8 @@ struct Scheduler<'a> {
     /// The last depth at which a node is read from memory.
     last_read: FxHashMap<Id, usize>,
     places: FxHashMap<Id, Place>,
+    /// The results of kernels that their only user overwrites, which keeps the cache small.
+    overwritten_by: FxHashMap<Id, Id>,
     levels: BTreeMap<Reverse<usize>, Level>,
     code: Vec<Instruction>,
 }
@@ -84,6 +88,7 @@ pub fn schedule(setting: Setting, sinks: &[Sink]) -> Vec<Instruction> {
         users: FxHashMap::default(),
         last_read: FxHashMap::default(),
         places: FxHashMap::default(),
+        overwritten_by: FxHashMap::default(),
         levels: BTreeMap::new(),
         code: Vec::new(),
     };
@@ -95,6 +100,9 @@ pub fn schedule(setting: Setting, sinks: &[Sink]) -> Vec<Instruction> {
     }
     for &id in nodes.iter().rev() {
         scheduler.plan_node(id);
+    }
+    for &id in nodes.iter().rev() {
+        scheduler.plan_in_place(id);
     }
     for &id in &nodes {
         scheduler.plan_temporary(id);
@@ -234,9 +242,31 @@ impl Scheduler<'_> {
         }
     }
 
+    fn plan_in_place(&mut self, id: Id) {
+        let op = self.setting.graph.op(id);
+        let is_element_wise = self.kind(id) == Kind::ElementWise
+            || self.kind(id) == Kind::Kernel && matches!(op, Op::Apply(..));
+        let in_memory = self.places.contains_key(&id) || self.last_read.contains_key(&id);
+        let uses = |operand: Id| op.operands().iter().filter(|&&other| other == operand).count();
+        let is_spent = |operand: &&Id| {
+            self.kind(**operand) == Kind::Kernel
+                && self.users[operand] == uses(**operand)
+                && !self.places.contains_key(operand)
+        };
+        if let Some(&operand) = op
+            .operands()
+            .iter()
+            .filter(|_| is_element_wise && in_memory && self.setting.stride > 1)
+            .find(is_spent)
+        {
+            self.overwritten_by.insert(operand, id);
+        }
+    }
+
     /// Gives scratch memory to a value that is read again and has no place of its own.
     fn plan_temporary(&mut self, id: Id) {
-        let computed = matches!(self.kind(id), Kind::ElementWise | Kind::Kernel);
+        let computed = matches!(self.kind(id), Kind::ElementWise | Kind::Kernel)
+            && !self.overwritten_by.contains_key(&id);
         if let Some(&last) =
             self.last_read.get(&id).filter(|_| computed && !self.places.contains_key(&id))
         {
@@ -271,6 +301,10 @@ impl Scheduler<'_> {
 
     /// Where a node's value goes.
     fn destination(&mut self, id: Id) -> Place {
+        if let Some(&user) = self.overwritten_by.get(&id) {
+            let place = self.destination(user);
+            self.places.insert(id, place);
+        }
         let Setting { graph, stride, work, .. } = &mut self.setting;
         *self.places.entry(id).or_insert_with(|| work.reuse(graph.width(id), *stride))
     }

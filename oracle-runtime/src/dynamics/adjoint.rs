@@ -2,10 +2,15 @@
 
 use oracle_abi::{Feed, Stage};
 
-use super::stepper::{Stepper, Terms, leg_of};
+use super::lanes::Terms;
+use super::stepper::{Stepper, leg_of};
 use super::tape::Event;
 use crate::Real;
 use crate::engine::{Gradient, Machine, Scene};
+use crate::kernels::widely;
+
+/// One lane's deferred products are taken after this many frames, which are then still cached.
+const WARM_FRAMES: usize = 24;
 
 impl<T: Real> Stepper<'_, T> {
     /// Adds the derivatives that follow from a cotangent for each of `self.states`.
@@ -19,7 +24,10 @@ impl<T: Real> Stepper<'_, T> {
         if self.grid.stride == 1 {
             self.sweep::<1>(machine, scene, cotangents, gradient);
         } else {
-            self.sweep::<4>(machine, scene, cotangents, gradient);
+            widely(
+                #[inline(always)]
+                || self.sweep::<4>(machine, scene, cotangents, gradient),
+            );
         }
     }
 
@@ -30,16 +38,18 @@ impl<T: Real> Stepper<'_, T> {
             let solution = tableau.b.get(stage).map(|&weight| (0, weight));
             let later = (stage + 1..stages).rev().map(|later| (1 + later, tableau.a[later][stage]));
             let readings = with_readings.then_some((1 + tableau.c.len() + stage, 1.0));
-            let terms = solution
-                .into_iter()
-                .chain(readings)
-                .chain(later)
-                .filter(|&(_, weight)| weight != 0.0);
-            terms.map(|(part, weight)| (part * length, T::of(weight))).collect()
+            Terms::new(
+                solution
+                    .into_iter()
+                    .chain(readings)
+                    .chain(later)
+                    .map(|(part, weight)| (part * length, weight)),
+            )
         };
         (0..stages).map(of_stage).collect()
     }
 
+    #[inline(always)]
     fn sweep<const W: usize>(
         &mut self,
         machine: &mut Machine<T>,
@@ -132,6 +142,16 @@ impl<T: Real> Stepper<'_, T> {
                         if has_locals {
                             add_locals(rates, *leg, &machine.work, gradient);
                         }
+                    }
+                    if W == 1 && tape.rates.count - frames.start >= WARM_FRAMES {
+                        let warm =
+                            std::mem::replace(&mut tape.rates.count, frames.start) - frames.start;
+                        machine.collect(
+                            rates,
+                            &mut tape.rates.values[frames.start * rates.frame..],
+                            warm,
+                            &mut gradient.sums,
+                        );
                     }
                     let (state, of_stages) = scratch.split_at_mut(length);
                     for stage in (0..frames.len()).rev() {

@@ -205,7 +205,7 @@ impl<T: Real> Stepper<'_, T> {
         let frames = &self.tape.rates.values[first * rates.frame..];
         let is_still = |l: usize, at: usize| {
             let bound = 64.0 * T::EPSILON * self.state[at].f64().abs() / self.lanes[l].size;
-            self.scheme.error.iter().all(|&(offset, _)| frames[offset + at].f64().abs() <= bound)
+            self.scheme.error.offsets().all(|offset| frames[offset + at].f64().abs() <= bound)
         };
         let mut moving = (0..self.lanes.len()).filter(|&l| self.lanes[l].size > 0.0);
         let sensitive = || (0..self.grid.states).filter(|&state| rates.sensitive[state]);

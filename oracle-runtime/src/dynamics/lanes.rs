@@ -2,6 +2,27 @@
 
 use crate::Real;
 
+/// Weights, each with the offset of what it multiplies.
+pub struct Terms<T> {
+    terms: Vec<(usize, T)>,
+    furthest: usize,
+}
+
+impl<T: Real> Terms<T> {
+    /// Leaves out the weights that are 0.
+    pub fn new(terms: impl Iterator<Item = (usize, f64)>) -> Self {
+        let terms: Vec<_> = terms
+            .filter(|&(_, weight)| weight != 0.0)
+            .map(|(offset, weight)| (offset, T::of(weight)))
+            .collect();
+        Terms { furthest: terms.iter().map(|&(offset, _)| offset).fold(0, usize::max), terms }
+    }
+
+    pub fn offsets(&self) -> impl Iterator<Item = usize> {
+        self.terms.iter().map(|&(offset, _)| offset)
+    }
+}
+
 /// The shape of a state in all lanes.
 #[derive(Clone, Copy, Default)]
 pub struct Grid {
@@ -16,29 +37,48 @@ impl Grid {
         self.states * self.stride
     }
 
-    /// Calls `visit` with the offset and the first lane of each `W` lanes of `slots` slots.
+    /// How far `slots` slots reach.
     #[inline(always)]
-    pub fn each<const W: usize>(self, slots: usize, mut visit: impl FnMut(usize, usize)) {
+    fn reach<const W: usize>(self, slots: usize) -> usize {
+        if W == 1 { slots } else { slots * self.stride }
+    }
+
+    /// Calls `visit` with the offset and the first lane of each `W` lanes of `slots` slots. All
+    /// lie within their `reach`.
+    #[inline(always)]
+    fn each<const W: usize>(self, slots: usize, mut visit: impl FnMut(usize, usize)) {
+        assert!(W == 1 || self.count <= self.stride);
         for slot in 0..slots {
-            if W == 1 {
-                visit(slot, 0);
-            } else {
-                (0..self.count / W)
-                    .for_each(|group| visit(slot * self.stride + group * W, group * W));
+            let mut lane = 0;
+            while lane + W <= if W == 1 { 1 } else { self.count } {
+                visit(self.reach::<W>(slot) + lane, lane);
+                lane += W;
+                // The runs are too short for the vectoriser's preparations to pay.
+                std::hint::black_box(());
             }
         }
     }
 
     #[inline(always)]
     pub fn copy<T: Real, const W: usize>(self, slots: usize, from: &[T], to: &mut [T]) {
-        self.each::<W>(slots, |at, _| put::<T, W>(to, at, get(from, at)));
+        assert!(self.reach::<W>(slots) <= from.len().min(to.len()));
+        // SAFETY: both reach far enough.
+        self.each::<W>(
+            slots,
+            #[inline(always)]
+            |at, _| unsafe { put::<T, W>(to, at, get(from, at)) },
+        );
     }
 
     #[inline(always)]
     pub fn add<T: Real, const W: usize>(self, slots: usize, from: &[T], to: &mut [T]) {
-        self.each::<W>(slots, |at, _| {
-            put::<T, W>(to, at, plus(get(to, at), T::ONE, get(from, at)))
-        });
+        assert!(self.reach::<W>(slots) <= from.len().min(to.len()));
+        // SAFETY: both reach far enough.
+        self.each::<W>(
+            slots,
+            #[inline(always)]
+            |at, _| unsafe { put::<T, W>(to, at, plus(get(to, at), T::ONE, get(from, at))) },
+        );
     }
 
     /// `out = base + sizes * Σ weight * source[offset..]`. A size of 0 absorbs NaN.
@@ -47,24 +87,36 @@ impl Grid {
         self,
         base: Option<&[T]>,
         sizes: &[T],
-        terms: &[(usize, T)],
+        terms: &Terms<T>,
         source: &[T],
         out: &mut [T],
     ) {
-        self.each::<W>(self.states, |at, lane| {
-            let sum = terms.iter().fold([T::ZERO; W], |sum, &(offset, weight)| {
-                plus(sum, weight, get(source, offset + at))
-            });
-            let (base, sizes) =
-                (base.map_or([T::ZERO; W], |base| get(base, at)), get::<T, W>(sizes, lane));
-            put::<T, W>(
+        let reach = self.reach::<W>(self.states);
+        let Some(((first, weight), rest)) = terms.terms.split_first() else {
+            return self.copy::<T, W>(
+                self.states,
+                base.expect("only a first stage has no terms"),
                 out,
-                at,
-                std::array::from_fn(|l| {
-                    if sizes[l] == T::ZERO { base[l] } else { base[l] + sizes[l] * sum[l] }
-                }),
             );
-        });
+        };
+        assert!(reach <= out.len() && reach <= base.map_or(reach, <[T]>::len));
+        assert!(terms.furthest + reach <= source.len() && self.reach::<W>(1) <= sizes.len());
+        // SAFETY: all reach far enough.
+        self.each::<W>(
+            self.states,
+            #[inline(always)]
+            |at, lane| unsafe {
+                let mut sum = get::<T, W>(source, first + at).map(|term| *weight * term);
+                for &(offset, weight) in rest {
+                    sum = plus(sum, weight, get(source, offset + at));
+                }
+                let sizes = get::<T, W>(sizes, lane);
+                for l in 0..W {
+                    sum[l] = if sizes[l] == T::ZERO { T::ZERO } else { sizes[l] * sum[l] };
+                }
+                put::<T, W>(out, at, base.map_or(sum, |base| plus(sum, T::ONE, get(base, at))));
+            },
+        );
     }
 
     /// The first state of a lane that is not finite.
@@ -74,14 +126,22 @@ impl Grid {
     }
 }
 
+/// # Safety
+///
+/// `values` must have `W` values from `at` on.
 #[inline(always)]
-fn get<T: Real, const W: usize>(values: &[T], at: usize) -> [T; W] {
-    values[at..at + W].try_into().expect("the range has this length")
+unsafe fn get<T: Real, const W: usize>(values: &[T], at: usize) -> [T; W] {
+    // SAFETY: the caller's promise.
+    unsafe { values.as_ptr().add(at).cast::<[T; W]>().read() }
 }
 
+/// # Safety
+///
+/// As for `get`.
 #[inline(always)]
-fn put<T: Real, const W: usize>(values: &mut [T], at: usize, lanes: [T; W]) {
-    values[at..at + W].copy_from_slice(&lanes);
+unsafe fn put<T: Real, const W: usize>(values: &mut [T], at: usize, lanes: [T; W]) {
+    // SAFETY: the caller's promise.
+    unsafe { values.as_mut_ptr().add(at).cast::<[T; W]>().write(lanes) }
 }
 
 #[inline(always)]

@@ -5,17 +5,14 @@ use std::ops::Range;
 use oracle_abi::{Feed, Flow, Model, SLACK, Solver, Stage};
 
 use super::control::Controller;
-use super::lanes::Grid;
+use super::lanes::{Grid, Terms};
 use super::tableau::{RK4, TSIT5, Tableau};
 use super::tape::{Event, Reading, Tape};
 use super::timeline::{Leg, is_linear};
 use super::{Cause, Failure};
 use crate::Real;
 use crate::engine::{Machine, Scene};
-use crate::kernels::lane_multiple;
-
-/// Weights, each with the offset of what it multiplies.
-pub type Terms<T> = Vec<(usize, T)>;
+use crate::kernels::{lane_multiple, widely};
 
 /// A tableau laid out for one flow.
 pub struct Scheme<'a, T> {
@@ -68,12 +65,9 @@ impl<'a, T: Real> Scheme<'a, T> {
     fn new(model: &Model, flow: &'a Flow) -> Self {
         let tableau =
             if matches!(model.settings.solver, Solver::Rk4 { .. }) { &RK4 } else { &TSIT5 };
-        let terms = |weights: &[f64]| -> Terms<T> {
-            let Some(rates) = &flow.rates else { return Vec::new() };
-            let used = weights.iter().enumerate().filter(|(_, weight)| **weight != 0.0);
-            used.map(|(stage, &weight)| (stage * rates.frame + results(rates), T::of(weight)))
-                .collect()
-        };
+        let slopes =
+            |stage| flow.rates.as_ref().map_or(0, |rates| stage * rates.frame + results(rates));
+        let terms = |weights: &[f64]| Terms::new((0..).map(slopes).zip(weights.iter().copied()));
         let feeds = flow.rates.iter().flat_map(|rates| rates.feeds.iter().enumerate());
         let moving = feeds.filter_map(|(place, feed)| match *feed {
             Feed::Time => Some((place, None)),
@@ -272,8 +266,26 @@ impl<'a, T: Real> Stepper<'a, T> {
     }
 
     /// Evaluates the stages of a step in the frames from `first` on, and leaves its result in `next`.
-    #[inline]
+    #[inline(always)]
     pub(super) fn attempt<const W: usize>(
+        &mut self,
+        machine: &mut Machine<T>,
+        scene: &Scene<T>,
+        rates: &Stage,
+        first: usize,
+    ) {
+        if W == 1 {
+            self.stages::<W>(machine, scene, rates, first);
+        } else {
+            widely(
+                #[inline(always)]
+                || self.stages::<W>(machine, scene, rates, first),
+            );
+        }
+    }
+
+    #[inline(always)]
+    fn stages<const W: usize>(
         &mut self,
         machine: &mut Machine<T>,
         scene: &Scene<T>,

@@ -3,27 +3,28 @@
 use fearless_simd::prelude::*;
 use oracle_abi::Addend;
 
-use super::{Operands, Vector, first_lanes, load};
+use super::{Method, Operands, Vector, first_lanes, load};
 use crate::Real;
 
 /// The columns of a tile. Their sums are reduced together, and stored as one short vector.
 const COLUMNS: usize = 4;
 
-/// # Safety
-///
-/// As [`Kernels::matrix_product`](super::Kernels::matrix_product).
-#[inline(always)]
-pub unsafe fn dots<S: Simd, T: Real>(simd: S, p: Operands<T>) {
-    let mut row = 0;
-    while row < p.shape.rows {
-        // SAFETY: the band lies within the result.
-        row += unsafe {
-            match p.shape.rows - row {
-                1 => band::<S, T, 1>(simd, p, row),
-                2 | 4 => band::<S, T, 2>(simd, p, row),
-                _ => band::<S, T, 3>(simd, p, row),
-            }
-        };
+pub struct Tiles;
+
+impl Method for Tiles {
+    #[inline(always)]
+    unsafe fn run<S: Simd, T: Real>(simd: S, p: Operands<T>) {
+        let mut row = 0;
+        while row < p.shape.rows {
+            // SAFETY: the band lies within the result.
+            row += unsafe {
+                match p.shape.rows - row {
+                    1 => band::<S, T, 1>(simd, p, row),
+                    2 | 4 => band::<S, T, 2>(simd, p, row),
+                    _ => band::<S, T, 3>(simd, p, row),
+                }
+            };
+        }
     }
 }
 
@@ -88,21 +89,26 @@ unsafe fn tile<S: Simd, T: Real, const M: usize, const N: usize>(
             }
         }
 
+        let mut totals = [[T::ZERO; COLUMNS]; M];
         for i in 0..M {
-            let mut totals = reduce::<S, T>(simd, sums[i]);
-            let c = p.c.add((row + i) * shape.c_row + column);
-            match shape.addend {
-                Addend::Nothing => {}
-                Addend::RowBias => add::<T, N>(&mut totals, [*p.bias.add(row + i); N].as_ptr()),
-                Addend::ColumnBias => add::<T, N>(&mut totals, p.bias.add(column)),
-                Addend::Accumulate => {
-                    add::<T, N>(&mut totals, c);
-                    c.copy_from_nonoverlapping(totals.as_ptr(), N);
-                    continue;
-                }
+            totals[i] = reduce::<S, T>(simd, sums[i]);
+        }
+        let c = p.c.add(row * shape.c_row + column);
+        if shape.addend == Addend::Accumulate {
+            for i in 0..M {
+                add::<T, N>(&mut totals[i], c.add(i * shape.c_row));
+                c.add(i * shape.c_row).copy_from_nonoverlapping(totals[i].as_ptr(), N);
+            }
+            return;
+        }
+        for i in 0..M {
+            if shape.addend == Addend::RowBias {
+                add::<T, N>(&mut totals[i], [*p.bias.add(row + i); N].as_ptr());
+            } else if shape.addend == Addend::ColumnBias {
+                add::<T, N>(&mut totals[i], p.bias.add(column));
             }
             // One store, so that a load of the whole vector is forwarded from it.
-            c.cast::<[T; COLUMNS]>().write(totals);
+            c.add(i * shape.c_row).cast::<[T; COLUMNS]>().write(totals[i]);
         }
     }
 }
@@ -177,13 +183,26 @@ mod x86 {
         if lanes.len() > V::LEN { halves[0] + halves[1] } else { halves[0] }
     }
 
+    /// Hides a shuffle from the compiler, which would make it part of a slower horizontal addition.
+    macro_rules! opaque {
+        ($value:expr) => {{
+            let mut value = $value;
+            // SAFETY: it has no instruction.
+            unsafe { std::arch::asm!("/* {} */", inout(ymm_reg) value, options(pure, nomem, nostack, preserves_flags)) };
+            value
+        }};
+    }
+
     kernel!(
         #[inline(always)]
         fn doubles(avx2: Avx2, v: [__m256d; 4]) -> __m256d {
-            let first =
-                _mm256_add_pd(_mm256_unpacklo_pd(v[0], v[1]), _mm256_unpackhi_pd(v[0], v[1]));
-            let second =
-                _mm256_add_pd(_mm256_unpacklo_pd(v[2], v[3]), _mm256_unpackhi_pd(v[2], v[3]));
+            let pair = |a, b| {
+                _mm256_add_pd(
+                    _mm256_blend_pd::<0b1010>(a, b),
+                    opaque!(_mm256_shuffle_pd::<0b0101>(a, b)),
+                )
+            };
+            let (first, second) = (pair(v[0], v[1]), pair(v[2], v[3]));
             _mm256_add_pd(
                 _mm256_blend_pd::<0b1100>(first, second),
                 _mm256_permute2f128_pd::<0x21>(first, second),
@@ -194,13 +213,12 @@ mod x86 {
     kernel!(
         #[inline(always)]
         fn singles(avx2: Avx2, v: [__m256; 4]) -> __m128 {
-            let first =
-                _mm256_add_ps(_mm256_unpacklo_ps(v[0], v[1]), _mm256_unpackhi_ps(v[0], v[1]));
-            let second =
-                _mm256_add_ps(_mm256_unpacklo_ps(v[2], v[3]), _mm256_unpackhi_ps(v[2], v[3]));
+            let pair =
+                |a, b| _mm256_add_ps(_mm256_unpacklo_ps(a, b), opaque!(_mm256_unpackhi_ps(a, b)));
+            let (first, second) = (pair(v[0], v[1]), pair(v[2], v[3]));
             let sums = _mm256_add_ps(
-                _mm256_shuffle_ps::<0x44>(first, second),
-                _mm256_shuffle_ps::<0xEE>(first, second),
+                _mm256_blend_ps::<0xCC>(first, second),
+                opaque!(_mm256_shuffle_ps::<0x4E>(first, second)),
             );
             _mm_add_ps(_mm256_castps256_ps128(sums), _mm256_extractf128_ps::<1>(sums))
         }

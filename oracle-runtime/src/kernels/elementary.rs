@@ -52,18 +52,19 @@ impl<S: Simd, T: Real, const N: usize> Pack<S, T, N> {
     /// Up to here, the reduction of a sine's argument is exact.
     pub const SINE_LIMIT: f64 = (1u64 << (Self::HALF_BITS - 2)) as f64;
 
-    /// The even and odd parts of the Padé approximant `exp(r) = (even + odd) / (even - odd)`.
+    /// The Padé approximant `tanh(r) = odd / even`, so that `exp(2r) = (even + odd) / (even - odd)`.
     #[inline(always)]
     fn pade(self) -> (Self, Self) {
-        let square = self * self;
-        let (even, odd): (&[f64], &[f64]) = match Self::DOUBLE {
-            true => (
-                &[1.0, 5.0 / 44.0, 1.0 / 792.0, 1.0 / 665_280.0],
-                &[0.5, 1.0 / 66.0, 1.0 / 15_840.0],
-            ),
-            false => (&[1.0, 0.1], &[0.5, 1.0 / 120.0]),
-        };
-        (square.polynomial(even), self * square.polynomial(odd))
+        let square = (self * self).abreast();
+        if Self::DOUBLE {
+            let even = (square + 210.0)
+                .mul_add(square, self.splat(4725.0))
+                .abreast()
+                .mul_add(square, self.splat(10395.0));
+            (even, self * square.polynomial(&[10395.0, 1260.0, 21.0]).abreast())
+        } else {
+            (square.polynomial(&[15.0, 6.0]), self * (square + 15.0))
+        }
     }
 
     /// 2 to a whole power within the normal range.
@@ -83,7 +84,7 @@ impl<S: Simd, T: Real, const N: usize> Pack<S, T, N> {
         let x = self.clamp(-limit, limit);
         let n = x.round_times(LOG2_E);
         let r = n.mul_add(x.splat(-Self::LN_2_LOW), n.mul_add(x.splat(-Self::LN_2_HIGH), x));
-        let (even, odd) = r.pade();
+        let (even, odd) = (r * 0.5).pade();
         // Two factors reach the subnormals and infinity, which one cannot.
         let half = n.round_times(0.5);
         let first = half.two_to();
@@ -93,14 +94,12 @@ impl<S: Simd, T: Real, const N: usize> Pack<S, T, N> {
     /// `(exp(2x) - 1) / (exp(2x) + 1)`, with the approximant's division folded into this one.
     #[inline(always)]
     pub fn tanh(self) -> Self {
-        let x = self.clamp(-20.0, 20.0);
-        let rounded = x.mul_add(x.splat(2.0 * LOG2_E), x.splat(Self::EXPONENT_ROUNDER));
-        let n = rounded - Self::EXPONENT_ROUNDER;
-        // The error of one constant grows with n, but tanh flattens much faster.
-        let (even, odd) = n.mul_add(x.splat(-LN_2), x + x).pade();
-        let power = rounded.shift_bits_left(T::FRACTION_BITS);
-        let (less, more) = (power - 1.0, power + 1.0);
-        less.mul_add(even, more * odd) / more.mul_add(even, less * odd)
+        let (x, rounder) = (self.clamp(-20.0, 20.0), Self::EXPONENT_ROUNDER - 1.0);
+        let rounded = x.mul_add(x.splat(2.0 * LOG2_E), x.splat(rounder)).abreast();
+        // The error of one constant grows with its multiple, but tanh flattens much faster.
+        let (even, odd) = (rounded - rounder).mul_add(x.splat(-0.5 * LN_2), x).pade();
+        let (weight, sum) = (rounded.shift_bits_left(T::FRACTION_BITS) - 0.5, even + odd);
+        weight.mul_add(sum, odd) / weight.mul_add(sum, even)
     }
 
     #[inline(always)]

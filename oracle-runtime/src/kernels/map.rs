@@ -2,10 +2,10 @@
 
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
-use oracle_abi::{Map, Transcendental};
+use oracle_abi::{Map, Size, Transcendental};
 
 use super::pack::Pack;
-use super::{Vector, load, store};
+use super::{MapKernel, Vector, load, store, token};
 use crate::Real;
 
 trait Function {
@@ -53,33 +53,95 @@ fn mend_large<S: Simd, T: Real, const N: usize>(
     y
 }
 
-/// # Safety
-///
-/// As [`Kernels::map`](super::Kernels::map).
-#[inline(always)]
-pub unsafe fn map_at<T: Real>(
-    level: Level,
+pub fn kernel<T: Real>(level: Level, shape: &Map) -> MapKernel<T> {
+    fn choose<S: Simd, T: Real>(_: S, shape: &Map) -> MapKernel<T> {
+        match shape.function {
+            Transcendental::Exp => in_lanes::<S, T, Exp>(shape),
+            Transcendental::Log => in_lanes::<S, T, Log>(shape),
+            Transcendental::Tanh => in_lanes::<S, T, Tanh>(shape),
+            Transcendental::Sigmoid => in_lanes::<S, T, Sigmoid>(shape),
+            Transcendental::Softplus => in_lanes::<S, T, Softplus>(shape),
+            Transcendental::Sin => in_lanes::<S, T, Sin>(shape),
+            Transcendental::Cos => in_lanes::<S, T, Cos>(shape),
+            _ => one_by_one,
+        }
+    }
+    dispatch!(level, simd => choose(simd, shape))
+}
+
+fn in_lanes<S: Simd, T: Real, F: Function>(shape: &Map) -> MapKernel<T> {
+    unsafe extern "C" fn any<S: Simd, T: Real, F: Function>(
+        shape: &Map,
+        count: usize,
+        x: *const T,
+        _: *const T,
+        result: *mut T,
+    ) {
+        // SAFETY: `choose` had the token, and the caller's promise is passed on.
+        unsafe {
+            token::<S>().vectorize(
+                #[inline(always)]
+                move || runs::<S, T, F>(token(), shape, shape.columns.given(count), x, result),
+            )
+        }
+    }
+
+    unsafe extern "C" fn short<S: Simd, T: Real, F: Function, const N: usize>(
+        _: &Map,
+        _: usize,
+        x: *const T,
+        _: *const T,
+        result: *mut T,
+    ) {
+        // SAFETY: as above, and the one run has `N` vectors.
+        unsafe {
+            token::<S>().vectorize(
+                #[inline(always)]
+                move || pack::<S, T, F, N>(token(), x, result, Vector::<S, T>::LEN),
+            )
+        }
+    }
+
+    /// A vector load of a value that was just stored alone would stall.
+    unsafe extern "C" fn one<S: Simd, T: Real, F: Function>(
+        _: &Map,
+        _: usize,
+        x: *const T,
+        _: *const T,
+        result: *mut T,
+    ) {
+        // SAFETY: as above.
+        unsafe {
+            token::<S>().vectorize(
+                #[inline(always)]
+                move || {
+                    store::<S, T>(
+                        F::of(Pack::<S, T, 1>([Vector::<S, T>::splat(token(), *x)])).0[0],
+                        result,
+                    )
+                },
+            )
+        }
+    }
+
+    let (1, Size::Fixed(columns)) = (shape.rows, shape.columns) else { return any::<S, T, F> };
+    match columns.div_ceil(Vector::<S, T>::LEN) {
+        _ if columns == 1 => one::<S, T, F>,
+        2 => short::<S, T, F, 2>,
+        3 => short::<S, T, F, 3>,
+        4 => short::<S, T, F, 4>,
+        _ => any::<S, T, F>,
+    }
+}
+
+unsafe extern "C" fn one_by_one<T: Real>(
     shape: &Map,
     count: usize,
     x: *const T,
     y: *const T,
     result: *mut T,
 ) {
-    let columns = shape.columns.given(count);
-    macro_rules! in_lanes {
-        ($function:ident) => {
-            // SAFETY: the caller's promise is passed on.
-            return unsafe { dispatch!(level, simd => runs::<_, T, $function>(simd, shape, columns, x, result)) }
-        };
-    }
-    let scalar: fn(f64, f64) -> f64 = match shape.function {
-        Transcendental::Exp => in_lanes!(Exp),
-        Transcendental::Log => in_lanes!(Log),
-        Transcendental::Tanh => in_lanes!(Tanh),
-        Transcendental::Sigmoid => in_lanes!(Sigmoid),
-        Transcendental::Softplus => in_lanes!(Softplus),
-        Transcendental::Sin => in_lanes!(Sin),
-        Transcendental::Cos => in_lanes!(Cos),
+    let function: fn(f64, f64) -> f64 = match shape.function {
         Transcendental::Tan => |x, _| x.tan(),
         Transcendental::Atan => |x, _| x.atan(),
         Transcendental::Sinh => |x, _| x.sinh(),
@@ -88,22 +150,10 @@ pub unsafe fn map_at<T: Real>(
         Transcendental::LogGamma => |x, _| libm::lgamma(x),
         Transcendental::Pow => f64::powf,
         Transcendental::Atan2 => f64::atan2,
+        other => unreachable!("{other:?} runs in lanes"),
     };
-    // SAFETY: the caller's promise is passed on.
-    unsafe { one_by_one(scalar, shape, columns, x, y, result) }
-}
-
-#[inline(never)]
-unsafe fn one_by_one<T: Real>(
-    function: fn(f64, f64) -> f64,
-    shape: &Map,
-    columns: usize,
-    x: *const T,
-    y: *const T,
-    result: *mut T,
-) {
     for row in 0..shape.rows {
-        for at in row * shape.stride..row * shape.stride + columns {
+        for at in row * shape.stride..row * shape.stride + shape.columns.given(count) {
             // SAFETY: `at` lies within a run.
             unsafe { *result.add(at) = T::of(function((*x.add(at)).f64(), (*y.add(at)).f64())) }
         }
@@ -122,13 +172,6 @@ unsafe fn runs<S: Simd, T: Real, F: Function>(
     let (lanes, stride) = (Vector::<S, T>::LEN, shape.stride);
     // SAFETY: every vector starts within a run.
     unsafe {
-        if columns == 1 && shape.rows == 1 {
-            // A vector load of a value that was just stored alone would stall.
-            return store::<S, T>(
-                F::of(Pack::<S, T, 1>([Vector::<S, T>::splat(simd, *x)])).0[0],
-                result,
-            );
-        }
         let mut row = 0;
         while row < shape.rows {
             let down = shape.rows - row >= 4;

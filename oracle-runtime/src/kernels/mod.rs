@@ -1,6 +1,6 @@
 //! The wide kernels: matrix products, transcendental functions and Adam's update.
 //!
-//! The instructions are chosen at run time. All that runs under `dispatch!` must be
+//! The instructions are chosen at run time. All that runs under `vectorize` must be
 //! `#[inline(always)]`, closures included: what is not inlined loses them, and crawls.
 
 mod adam;
@@ -13,66 +13,48 @@ mod product;
 mod tests;
 
 use fearless_simd::{Level, Simd, SimdBase, SimdFloatElement, dispatch};
-use oracle_abi::{Addend, Form, Map, Product, SLACK};
+use oracle_abi::{Addend, Form, Map, Product, SLACK, Size};
 
 use crate::Real;
 
 pub(crate) use adam::{AdamStep, Moments};
 
 type Vector<S, T> = <T as SimdFloatElement>::Native<S>;
+type Lanes<S, T> = <Vector<S, T> as SimdBase<S>>::Array;
 
-/// The kernels of one precision. They are compiled once, here, whoever calls them.
+/// `kernel(shape, count, a, b, bias, c)`.
+///
+/// # Safety
+///
+/// `shape` must be the one that the kernel was chosen for. Each pointer must be valid for all that
+/// `shape` and `count` say of it, and for [`SLACK`] values more. What is written through `c` must
+/// not be an element of `a`, `b` or `bias`.
+pub type ProductKernel<T> =
+    unsafe extern "C" fn(&Product, usize, *const T, *const T, *const T, *mut T);
+
+/// `kernel(shape, count, x, y, result)`.
+///
+/// # Safety
+///
+/// As for a [`ProductKernel`].
+pub type MapKernel<T> = unsafe extern "C" fn(&Map, usize, *const T, *const T, *mut T);
+
+/// Chooses the kernel for a shape and for this processor. The kernels are compiled once, here,
+/// whoever calls them.
 pub trait Kernels: Sized {
-    /// # Safety
-    ///
-    /// Each pointer must be valid for all that `shape` and `count` say of it, and for [`SLACK`]
-    /// values more. What is written through `c` must not be an element of `a`, `b` or `bias`.
-    unsafe extern "C" fn matrix_product(
-        shape: &Product,
-        count: usize,
-        a: *const Self,
-        b: *const Self,
-        bias: *const Self,
-        c: *mut Self,
-    );
-
-    /// # Safety
-    ///
-    /// Each pointer must be valid for all that `shape` and `count` say of it, and for [`SLACK`]
-    /// values more.
-    unsafe extern "C" fn map(
-        shape: &Map,
-        count: usize,
-        x: *const Self,
-        y: *const Self,
-        result: *mut Self,
-    );
+    fn product_kernel(shape: &Product) -> ProductKernel<Self>;
+    fn map_kernel(shape: &Map) -> MapKernel<Self>;
 }
 
 macro_rules! kernels {
     ($type:ty) => {
         impl Kernels for $type {
-            unsafe extern "C" fn matrix_product(
-                shape: &Product,
-                count: usize,
-                a: *const Self,
-                b: *const Self,
-                bias: *const Self,
-                c: *mut Self,
-            ) {
-                // SAFETY: the caller's promise is passed on.
-                unsafe { product_at(Level::new(), shape, count, a, b, bias, c) }
+            fn product_kernel(shape: &Product) -> ProductKernel<Self> {
+                product_kernel(Level::new(), shape)
             }
 
-            unsafe extern "C" fn map(
-                shape: &Map,
-                count: usize,
-                x: *const Self,
-                y: *const Self,
-                result: *mut Self,
-            ) {
-                // SAFETY: the caller's promise is passed on.
-                unsafe { map::map_at(Level::new(), shape, count, x, y, result) }
+            fn map_kernel(shape: &Map) -> MapKernel<Self> {
+                map::kernel(Level::new(), shape)
             }
         }
     };
@@ -93,36 +75,84 @@ struct Operands<'a, T> {
     c: *mut T,
 }
 
-/// # Safety
-///
-/// As [`Kernels::matrix_product`].
-#[inline(always)]
-unsafe fn product_at<T: Real>(
-    level: Level,
-    shape: &Product,
-    count: usize,
-    a: *const T,
-    b: *const T,
-    bias: *const T,
-    c: *mut T,
-) {
-    let p = Operands {
-        shape,
-        columns: shape.columns.given(count),
-        depth: shape.depth.given(count),
-        a,
-        b,
-        bias,
-        c,
-    };
-    // SAFETY: the caller's promise is passed on.
-    unsafe {
-        match shape.form {
-            Form::Broadcast => dispatch!(level, simd => product::broadcast(simd, p)),
-            Form::Dots => dispatch!(level, simd => dots::dots(simd, p)),
-            Form::Outer => dispatch!(level, simd => product::outer(simd, p)),
+/// One way to compute a product.
+trait Method {
+    /// # Safety
+    ///
+    /// As for a [`ProductKernel`].
+    unsafe fn run<S: Simd, T: Real>(simd: S, operands: Operands<T>);
+}
+
+fn product_kernel<T: Real>(level: Level, shape: &Product) -> ProductKernel<T> {
+    unsafe extern "C" fn entry<S: Simd, T: Real, M: Method>(
+        shape: &Product,
+        count: usize,
+        a: *const T,
+        b: *const T,
+        bias: *const T,
+        c: *mut T,
+    ) {
+        let operands = Operands {
+            shape,
+            columns: shape.columns.given(count),
+            depth: shape.depth.given(count),
+            a,
+            b,
+            bias,
+            c,
+        };
+        // SAFETY: `choose` had the token, and the caller's promise is passed on.
+        unsafe {
+            token::<S>().vectorize(
+                #[inline(always)]
+                move || M::run(token::<S>(), operands),
+            )
         }
     }
+
+    // With one lane a product is so short that finding its tiles would cost as much again.
+    fn choose<S: Simd, T: Real>(_: S, shape: &Product) -> ProductKernel<T> {
+        fn row<S: Simd, T: Real, const N: usize>(shape: &Product) -> ProductKernel<T> {
+            match (shape.addend, shape.depth) {
+                (Addend::ColumnBias, Size::Fixed(1)) => entry::<S, T, product::Row<N, true, true>>,
+                (Addend::ColumnBias, _) => entry::<S, T, product::Row<N, true, false>>,
+                _ => entry::<S, T, product::Row<N, false, false>>,
+            }
+        }
+        let is_one_row = shape.rows == 1
+            && shape.a_depth == 1
+            && matches!(shape.addend, Addend::Nothing | Addend::ColumnBias);
+        let vectors = match shape.columns {
+            Size::Fixed(columns) if is_one_row => columns.div_ceil(Vector::<S, T>::LEN),
+            _ => 0,
+        };
+        match (shape.form, vectors) {
+            (Form::Broadcast, 1) => row::<S, T, 1>(shape),
+            (Form::Broadcast, 2) => row::<S, T, 2>(shape),
+            (Form::Broadcast, 3) => row::<S, T, 3>(shape),
+            (Form::Broadcast, 4) => row::<S, T, 4>(shape),
+            (Form::Broadcast, 5) => row::<S, T, 5>(shape),
+            (Form::Broadcast, 6) => row::<S, T, 6>(shape),
+            (Form::Broadcast, 7) => row::<S, T, 7>(shape),
+            (Form::Broadcast, 8) => row::<S, T, 8>(shape),
+            (Form::Broadcast, ..) => entry::<S, T, product::Tiles>,
+
+            (Form::Dots, ..) => entry::<S, T, dots::Tiles>,
+            (Form::Outer, ..) => entry::<S, T, product::Outer>,
+            (Form::Copy, ..) => entry::<S, T, product::Copy>,
+        }
+    }
+    dispatch!(level, simd => choose(simd, shape))
+}
+
+/// # Safety
+///
+/// The processor must have the token's instructions.
+#[inline(always)]
+unsafe fn token<S: Simd>() -> S {
+    const { assert!(size_of::<S>() == 0) };
+    // SAFETY: a token has no bytes; it only stands for the caller's promise.
+    unsafe { std::mem::zeroed() }
 }
 
 /// A product without a bias, on slices that are checked to be long enough.
@@ -136,13 +166,25 @@ pub(crate) fn multiply<T: Real>(shape: &Product, a: &[T], b: &[T], c: &mut [T]) 
             ((depth - 1) * shape.a_depth + 1, (depth - 1) * shape.b_step + columns + SLACK)
         }
         Form::Dots => (depth + SLACK, (columns - 1) * shape.b_step + depth + SLACK),
-        Form::Outer => unreachable!("only compiled code uses it"),
+        Form::Outer | Form::Copy => unreachable!("only compiled code uses these"),
     };
     assert!(matches!(shape.addend, Addend::Nothing | Addend::Accumulate));
     assert!((rows - 1) * shape.a_row + a_end <= a.len() && b_end <= b.len());
     assert!((rows - 1) * shape.c_row + columns + SLACK <= c.len());
     // SAFETY: the lengths were just checked, and `c` is borrowed alone.
-    unsafe { T::matrix_product(shape, 0, a.as_ptr(), b.as_ptr(), a.as_ptr(), c.as_mut_ptr()) }
+    unsafe {
+        T::product_kernel(shape)(shape, 0, a.as_ptr(), b.as_ptr(), a.as_ptr(), c.as_mut_ptr())
+    }
+}
+
+/// Runs plain code, which must be inlined, with this processor's widest instructions.
+#[inline]
+pub(crate) fn widely<R>(work: impl FnOnce() -> R) -> R {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(avx2) = Level::new().as_avx2() {
+        return avx2.vectorize(work);
+    }
+    work()
 }
 
 /// How many lanes a block is padded to a multiple of: a vector, and at least 32 bytes.
@@ -160,9 +202,7 @@ pub fn lane_multiple<T: Real>() -> usize {
 #[inline(always)]
 unsafe fn load<S: Simd, T: Real>(simd: S, from: *const T) -> Vector<S, T> {
     // SAFETY: the caller's promise.
-    Vector::<S, T>::from_slice(simd, unsafe {
-        std::slice::from_raw_parts(from, Vector::<S, T>::LEN)
-    })
+    Vector::<S, T>::load_array(simd, unsafe { from.cast::<Lanes<S, T>>().read() })
 }
 
 /// # Safety
@@ -171,7 +211,7 @@ unsafe fn load<S: Simd, T: Real>(simd: S, from: *const T) -> Vector<S, T> {
 #[inline(always)]
 unsafe fn store<S: Simd, T: Real>(value: Vector<S, T>, to: *mut T) {
     // SAFETY: the caller's promise.
-    value.store_slice(unsafe { std::slice::from_raw_parts_mut(to, Vector::<S, T>::LEN) });
+    unsafe { to.cast::<Lanes<S, T>>().write(value.to_array()) }
 }
 
 /// Holds in the first `count` lanes.

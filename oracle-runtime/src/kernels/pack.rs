@@ -79,12 +79,27 @@ impl<S: Simd, T: Real, const N: usize> Pack<S, T, N> {
         each!(self, i => self.0[i].simd_lt(bound.0[i]).select(then.0[i], otherwise.0[i]))
     }
 
-    /// NaN stays NaN.
+    /// NaN stays NaN: where an operand is NaN, processors return the second one or NaN.
     #[inline(always)]
     pub fn clamp(self, lower: f64, upper: f64) -> Self {
         let (lower, upper) = (self.splat(lower), self.splat(upper));
-        let raised = self.if_below(lower, lower, self);
-        upper.if_below(raised, upper, raised)
+        each!(self, i => upper.0[i].min(lower.0[i].max(self.0[i])))
+    }
+
+    /// The same values, all complete before any is used. Without it, the compiler saves registers
+    /// by finishing one vector before it starts the next.
+    #[inline(always)]
+    pub fn abreast(self) -> Self {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(avx2) =
+            self.0[0].token().level().as_avx2().filter(|_| size_of::<Vector<S, T>>() == 32 && N > 1)
+        {
+            // SAFETY: both types are `N` times 32 plain bytes.
+            return unsafe {
+                std::mem::transmute_copy(&x86::abreast::<N>(avx2, std::mem::transmute_copy(&self)))
+            };
+        }
+        self
     }
 
     #[inline(always)]
@@ -130,4 +145,45 @@ impl<S: Simd, T: Real, const N: usize> Pack<S, T, N> {
     pub fn xor_bits(self, other: Self) -> Self {
         each!(self, i => Vector::<S, T>::from_bits(self.0[i].to_bits() ^ other.0[i].to_bits()))
     }
+}
+
+#[cfg(target_arch = "x86_64")]
+mod x86 {
+    use std::arch::asm;
+    use std::arch::x86_64::__m256;
+
+    fearless_simd::kernel!(
+        #[inline(always)]
+        pub fn abreast<const N: usize>(avx2: Avx2, vectors: [__m256; N]) -> [__m256; N] {
+            let mut vectors = vectors;
+            // SAFETY: it has no instruction.
+            unsafe {
+                match &mut vectors[..] {
+                    [a, b] => asm!(
+                        "/* {} {} */",
+                        inout(ymm_reg) * a,
+                        inout(ymm_reg) * b,
+                        options(nomem, nostack, preserves_flags)
+                    ),
+                    [a, b, c] => asm!(
+                        "/* {} {} {} */",
+                        inout(ymm_reg) * a,
+                        inout(ymm_reg) * b,
+                        inout(ymm_reg) * c,
+                        options(nomem, nostack, preserves_flags)
+                    ),
+                    [a, b, c, d] => asm!(
+                        "/* {} {} {} {} */",
+                        inout(ymm_reg) * a,
+                        inout(ymm_reg) * b,
+                        inout(ymm_reg) * c,
+                        inout(ymm_reg) * d,
+                        options(nomem, nostack, preserves_flags)
+                    ),
+                    _ => {}
+                }
+            }
+            vectors
+        }
+    );
 }

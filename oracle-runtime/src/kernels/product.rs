@@ -1,49 +1,74 @@
 //! Products that broadcast each element of the left factor over a row of the right.
 
 use fearless_simd::prelude::*;
-use oracle_abi::Addend;
+use oracle_abi::{Addend, Product};
 
-use super::{Operands, Vector, first_lanes, load, store};
+use super::{Method, Operands, Vector, first_lanes, load, store};
 use crate::Real;
 
 /// Covers the result with tiles of up to twelve vectors, which leaves registers for the operands.
-///
-/// # Safety
-///
-/// As [`Kernels::matrix_product`](super::Kernels::matrix_product).
-#[inline(always)]
-pub unsafe fn broadcast<S: Simd, T: Real>(simd: S, p: Operands<T>) {
-    let (lanes, rows) = (Vector::<S, T>::LEN, p.shape.rows);
-    let mut column = 0;
-    while column < p.columns {
-        let left = (p.columns - column).div_ceil(lanes);
-        let (tallest, wide) = match (rows, left) {
-            (1, 5) => (1, 5),
-            (..=3, 4 | 7..) => (3, 4),
-            (..=3, 3..) => (4, 3),
-            (_, 1) => (6, 1),
-            _ if left.is_multiple_of(2) => (6, 2),
-            _ => (4, 3),
-        };
-        let mut row = 0;
-        while row < rows {
-            // Two tiles of medium height beat a tall one and a flat one.
-            let left = rows - row;
-            let tall = if left <= tallest { left } else { tallest.min(left.div_ceil(2)) };
-            macro_rules! tiles {
-                ($($m:literal x $n:literal)*) => {
-                    match (tall, wide) {
-                        // SAFETY: the tile lies within the result.
-                        $(($m, $n) => unsafe { tile::<S, T, $m, $n>(simd, p, row, column) },)*
-                        _ => unreachable!(),
+pub struct Tiles;
+
+impl Method for Tiles {
+    #[inline(always)]
+    unsafe fn run<S: Simd, T: Real>(simd: S, p: Operands<T>) {
+        let (lanes, rows) = (Vector::<S, T>::LEN, p.shape.rows);
+        let mut column = 0;
+        while column < p.columns {
+            let left = (p.columns - column).div_ceil(lanes);
+            macro_rules! panel {
+                ($wide:literal: $tallest:literal $($tall:literal)*) => {{
+                    let mut row = 0;
+                    // SAFETY: each tile lies within the result.
+                    unsafe {
+                        // Two tiles of medium height beat a tall one and a flat one.
+                        while rows - row == $tallest || rows - row >= $tallest + $tallest / 2 {
+                            tile::<S, T, $tallest, $wide>(simd, p, row, column);
+                            row += $tallest;
+                        }
+                        while row < rows {
+                            let tall = if rows - row < $tallest { rows - row } else { (rows - row) / 2 };
+                            match tall {
+                                $($tall => tile::<S, T, $tall, $wide>(simd, p, row, column),)*
+                                _ => unreachable!(),
+                            }
+                            row += tall;
+                        }
                     }
-                };
+                    $wide
+                }};
             }
-            tiles!(1 x 1  2 x 1  3 x 1  4 x 1  5 x 1  6 x 1  1 x 2  2 x 2  3 x 2  4 x 2  5 x 2  6 x 2
-                   1 x 3  2 x 3  3 x 3  4 x 3  1 x 4  2 x 4  3 x 4  1 x 5);
-            row += tall;
+            column += lanes
+                * match (rows, left) {
+                    (..=3, 4 | 7..) => panel!(4: 3 2 1),
+                    (_, 1) => panel!(1: 6 5 4 3 2 1),
+                    (4.., _) | (_, 2) if left.is_multiple_of(2) => panel!(2: 6 5 4 3 2 1),
+                    _ => panel!(3: 4 3 2 1),
+                };
         }
-        column += wide * lanes;
+    }
+}
+
+/// A result that is one row of `N` vectors, with a bias or without, and perhaps of depth 1.
+pub struct Row<const N: usize, const BIAS: bool, const FLAT: bool>;
+
+impl<const N: usize, const BIAS: bool, const FLAT: bool> Method for Row<N, BIAS, FLAT> {
+    #[inline(always)]
+    unsafe fn run<S: Simd, T: Real>(simd: S, p: Operands<T>) {
+        let shape = &Product {
+            addend: if BIAS { Addend::ColumnBias } else { Addend::Nothing },
+            a_depth: 1,
+            ..*p.shape
+        };
+        // SAFETY: the tile is the result.
+        unsafe {
+            tile::<S, T, 1, N>(
+                simd,
+                Operands { shape, depth: if FLAT { 1 } else { p.depth }, ..p },
+                0,
+                0,
+            )
+        }
     }
 }
 
@@ -61,14 +86,15 @@ unsafe fn tile<S: Simd, T: Real, const M: usize, const N: usize>(
     // SAFETY: every access lies in the tile's rows and columns, or in the rest of its last vector.
     unsafe {
         let mut sums = [[zero; N]; M];
-        for i in 0..M {
-            for j in 0..N {
-                sums[i][j] = match shape.addend {
-                    Addend::RowBias => Vector::<S, T>::splat(simd, *p.bias.add(row + i)),
-                    Addend::ColumnBias => load(simd, p.bias.add(column + j * lanes)),
-                    Addend::Nothing | Addend::Accumulate => zero,
-                };
+        if shape.addend == Addend::RowBias {
+            for i in 0..M {
+                sums[i] = [Vector::<S, T>::splat(simd, *p.bias.add(row + i)); N];
             }
+        } else if shape.addend == Addend::ColumnBias {
+            for j in 0..N {
+                sums[0][j] = load(simd, p.bias.add(column + j * lanes));
+            }
+            sums = [sums[0]; M];
         }
 
         let (mut a, mut b) = (p.a.add(row * shape.a_row), p.b.add(column));
@@ -89,7 +115,7 @@ unsafe fn tile<S: Simd, T: Real, const M: usize, const N: usize>(
         }
         let mut steps = p.depth;
         // A small tile would wait on its own sums, so it keeps two sets of them.
-        if M * N <= 5 && steps >= 4 {
+        if M * N <= 6 && steps >= 4 {
             let mut others = [[zero; N]; M];
             for _ in 0..steps / 2 {
                 step!(sums);
@@ -127,23 +153,41 @@ unsafe fn tile<S: Simd, T: Real, const M: usize, const N: usize>(
     }
 }
 
-/// # Safety
-///
-/// As [`Kernels::matrix_product`](super::Kernels::matrix_product).
-#[inline(always)]
-pub unsafe fn outer<S: Simd, T: Real>(simd: S, p: Operands<T>) {
-    let shape = *p.shape;
-    for i in 0..shape.rows {
-        for k in 0..p.depth {
-            for j in (0..p.columns).step_by(Vector::<S, T>::LEN) {
-                // SAFETY: the indices are those that `Form::Outer` states.
+pub struct Outer;
+
+impl Method for Outer {
+    #[inline(always)]
+    unsafe fn run<S: Simd, T: Real>(simd: S, p: Operands<T>) {
+        let shape = *p.shape;
+        for i in 0..shape.rows {
+            for k in 0..p.depth {
+                for j in (0..p.columns).step_by(Vector::<S, T>::LEN) {
+                    // SAFETY: the indices are those that `Form::Outer` states.
+                    unsafe {
+                        let at = p.c.add((i * p.depth + k) * shape.c_row + j);
+                        let (a, b) = (
+                            load(simd, p.a.add(i * shape.a_row + j)),
+                            load(simd, p.b.add(k * shape.b_step + j)),
+                        );
+                        store::<S, T>(a.mul_add(b, load(simd, at)), at);
+                    }
+                }
+            }
+        }
+    }
+}
+
+pub struct Copy;
+
+impl Method for Copy {
+    #[inline(always)]
+    unsafe fn run<S: Simd, T: Real>(_: S, p: Operands<T>) {
+        let shape = *p.shape;
+        for i in 0..shape.rows {
+            for j in 0..p.columns {
+                // SAFETY: the indices are those that `Form::Copy` states.
                 unsafe {
-                    let at = p.c.add((i * p.depth + k) * shape.c_row + j);
-                    let (a, b) = (
-                        load(simd, p.a.add(i * shape.a_row + j)),
-                        load(simd, p.b.add(k * shape.b_step + j)),
-                    );
-                    store::<S, T>(a.mul_add(b, load(simd, at)), at);
+                    *p.c.add(i * shape.c_row + j) = *p.a.add(i * shape.a_row + j * shape.a_depth)
                 }
             }
         }

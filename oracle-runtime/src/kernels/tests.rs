@@ -5,8 +5,7 @@ use oracle_abi::{Addend, Form, Map, Product, SLACK, Size, Transcendental};
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 
-use super::map::map_at;
-use super::product_at;
+use super::{map, product_kernel};
 use crate::Real;
 
 fn levels() -> Vec<Level> {
@@ -37,8 +36,8 @@ fn check_product<T: Real>(
         form,
         addend,
         rows,
-        columns: Size::Count,
-        depth: Size::Fixed(depth),
+        columns: Size::Fixed(columns),
+        depth: Size::Count,
         a_row,
         a_depth,
         b_step,
@@ -50,7 +49,14 @@ fn check_product<T: Real>(
     let mut c = before.clone();
     // SAFETY: each operand has its size and its slack.
     unsafe {
-        product_at(level, &shape, columns, a.as_ptr(), b.as_ptr(), bias.as_ptr(), c.as_mut_ptr())
+        product_kernel(level, &shape)(
+            &shape,
+            depth,
+            a.as_ptr(),
+            b.as_ptr(),
+            bias.as_ptr(),
+            c.as_mut_ptr(),
+        )
     };
 
     for (i, j) in (0..rows).flat_map(|i| (0..columns).map(move |j| (i, j))) {
@@ -110,7 +116,14 @@ fn outer_products_stay_in_their_lanes() {
         let mut c = before.clone();
         // SAFETY: each operand has its size and its slack.
         unsafe {
-            product_at(level, &shape, 16, a.as_ptr(), b.as_ptr(), a.as_ptr(), c.as_mut_ptr())
+            product_kernel(level, &shape)(
+                &shape,
+                16,
+                a.as_ptr(),
+                b.as_ptr(),
+                a.as_ptr(),
+                c.as_mut_ptr(),
+            )
         };
         for at in 0..rows * depth * stride {
             let (slot, lane) = (at / stride, at % stride);
@@ -143,9 +156,11 @@ fn check_map<T: Real>(level: Level, arguments: &[f64], rows: usize, columns: usi
         arguments.iter().cycle().take(rows * stride + SLACK).map(|&x| T::of(x)).collect();
     for (function, reference) in FUNCTIONS {
         let mut y = vec![T::ZERO; x.len()];
-        let shape = Map { function, rows, columns: Size::Count, stride };
+        let shape = Map { function, rows, columns: Size::Fixed(columns), stride };
         // SAFETY: both buffers have the runs and their slack.
-        unsafe { map_at(level, &shape, columns, x.as_ptr(), x.as_ptr(), y.as_mut_ptr()) };
+        unsafe {
+            map::kernel(level, &shape)(&shape, columns, x.as_ptr(), x.as_ptr(), y.as_mut_ptr())
+        };
         for at in (0..rows * stride).filter(|at| at % stride < columns) {
             let (found, expected) = (y[at].f64(), T::of(reference(x[at].f64())).f64());
             let tolerance = 4.0 * T::EPSILON * expected.abs().max(T::MIN_POSITIVE);
