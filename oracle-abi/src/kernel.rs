@@ -44,12 +44,22 @@ pub enum Form {
     Copy,
 }
 
+/// A function that a product of one lane applies while its result is still in registers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Activation {
+    Tanh,
+    Sigmoid,
+    Softplus,
+}
+
 /// A matrix product over `i < rows`, `j < columns` and `k < depth`. Row `i` of the result starts
 /// at `i * c_row`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Product {
     pub form: Form,
     pub addend: Addend,
+    /// Applied to the result, which is then one row with a column bias and an `a_depth` of 1.
+    pub activation: Option<Activation>,
     pub rows: usize,
     pub columns: Size,
     pub depth: Size,

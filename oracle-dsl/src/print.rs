@@ -57,7 +57,7 @@ impl Display for Instruction {
                 )
             }
             Instruction::Product {
-                shape: Product { form, addend, rows, columns, depth, .. },
+                shape: Product { form, addend, activation, rows, columns, depth, .. },
                 a,
                 b,
                 bias,
@@ -74,7 +74,10 @@ impl Display for Instruction {
                     Addend::Nothing => write!(f, "{} = {product}", start(c)),
                     Addend::Accumulate => write!(f, "{} += {product}", start(c)),
                     Addend::RowBias | Addend::ColumnBias => {
-                        write!(f, "{} = {product} + {}", start(c), start(bias))
+                        write!(f, "{} = {product} + {}", start(c), start(bias))?;
+                        activation
+                            .iter()
+                            .try_for_each(|activation| write!(f, " |> {}", lower(activation)))
                     }
                 }
             }

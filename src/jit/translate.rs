@@ -203,27 +203,39 @@ impl Translator<'_, '_> {
     fn over_lanes(&mut self, fused: &Loop) {
         let (bases, end) = (self.bases(fused), self.times(self.arguments[4], self.bytes(1)));
         let copies = if fused.body.len() <= SHORT_BODY { 2 } else { 1 };
-        let lanes = |this: &mut Self, bases: &Bases| {
-            this.hoist(fused, bases, |place| !place.lanes);
+        // A very short body also takes two elements at a time, which halves the loops' own work.
+        let elements = if fused.body.len() <= SHORT_BODY / 3 { fused.width.min(2) } else { 1 };
+        let lanes = |this: &mut Self, bases: &Bases, elements: std::ops::Range<usize>| {
+            let size = this.bytes(1);
+            this.hoist(fused, bases, |place| !place.lanes && elements.start == 0);
             this.repeat(end, copies * VECTOR, |this, lane| {
                 let bases = this.moved(bases, |_, _, lanes| lanes.then_some(lane));
-                (0..copies).for_each(|copy| {
+                for (element, copy) in
+                    elements.flat_map(|element| (0..copies).map(move |copy| (element, copy)))
+                {
                     this.copy(fused, &bases, |place| {
-                        (usize::from(place.lanes) * copy * VECTOR, place.lanes)
-                    })
-                });
+                        (
+                            element * place.step * size + usize::from(place.lanes) * copy * VECTOR,
+                            place.lanes,
+                        )
+                    });
+                }
             });
         };
-        if fused.width == 1 {
-            return lanes(self, &bases);
-        }
-        let width = self.integer(fused.width);
-        self.repeat(width, 1, |this, element| {
-            let bases = this.moved(&bases, |this, step, _| {
-                (step > 0).then(|| this.times(element, this.bytes(step)))
+        let mut done = 0;
+        if fused.width >= 2 * elements {
+            done = fused.width - fused.width % elements;
+            let end = self.integer(done);
+            self.repeat(end, elements, |this, element| {
+                let bases = this.moved(&bases, |this, step, _| {
+                    (step > 0).then(|| this.times(element, this.bytes(step)))
+                });
+                lanes(this, &bases, 0..elements);
             });
-            lanes(this, &bases);
-        });
+        }
+        if done < fused.width {
+            lanes(self, &bases, done..fused.width);
+        }
     }
 
     fn over_elements(&mut self, fused: &Loop) {

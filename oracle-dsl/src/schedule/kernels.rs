@@ -3,7 +3,7 @@
 //! With many lanes, a vector register holds one element of several rows. With one lane, it holds
 //! several elements.
 
-use oracle_abi::{Addend, Form, Map, Product, Size};
+use oracle_abi::{Activation, Addend, Form, Map, Product, Size, Transcendental};
 
 use super::{Kind, Scheduler, Sink};
 use crate::graph::{Graph, Id, Op};
@@ -33,6 +33,7 @@ impl Matrix {
     pub fn pack(self, to: Place) -> Instruction {
         let Matrix { place, rows: (rows, a_depth), depth: (depth, a_row) } = self;
         let shape = Product {
+            activation: None,
             form: Form::Copy,
             addend: Addend::Nothing,
             rows: depth,
@@ -53,6 +54,7 @@ impl Scheduler<'_> {
         let width = graph.width(id);
         let result = self.destination(id);
         let instruction = match *graph.op(id) {
+            Op::Apply(_, [x, _]) if self.activation(x).is_some() => return,
             Op::Apply(function, [first, second]) => {
                 let x = self.dense(first, stride);
                 let y = if second == first { x } else { self.dense(second, stride) };
@@ -73,7 +75,11 @@ impl Scheduler<'_> {
                     }
                     None => Matrix::of(graph, id, self.dense(matrix, 1)),
                 };
-                times_vector(matrix, self.dense(x, stride), bias, result)
+                let mut product = times_vector(matrix, self.dense(x, stride), bias, result);
+                if let Instruction::Product { shape, .. } = &mut product {
+                    shape.activation = self.activation(id);
+                }
+                product
             }
             Op::Outer([column, row]) => {
                 let body = vec![Step::Number(0.0), Step::Store(result, 0)];
@@ -83,6 +89,23 @@ impl Scheduler<'_> {
             ref op => unreachable!("{op:?} is no kernel"),
         };
         self.code.push(instruction);
+    }
+
+    /// What a product of one lane applies to its result, in place of its only user.
+    fn activation(&self, product: Id) -> Option<Activation> {
+        self.activation_of(product, *self.overwritten_by.get(&product)?)
+    }
+
+    pub(super) fn activation_of(&self, product: Id, user: Id) -> Option<Activation> {
+        let graph = self.setting.graph;
+        let has_bias = matches!(graph.op(product), Op::Affine([.., bias]) if !graph.is_zero(*bias));
+        match graph.op(user) {
+            _ if !has_bias || !self.setting.packed.contains_key(&product) => None,
+            Op::Apply(Transcendental::Tanh, _) => Some(Activation::Tanh),
+            Op::Apply(Transcendental::Sigmoid, _) => Some(Activation::Sigmoid),
+            Op::Apply(Transcendental::Softplus, _) => Some(Activation::Softplus),
+            _ => None,
+        }
     }
 
     pub(super) fn emit_outer(&mut self, sink: Sink) {
@@ -96,6 +119,7 @@ impl Scheduler<'_> {
             (_, false) => sum_over_lanes([a, b], stride, place),
             (_, true) => {
                 let shape = Product {
+                    activation: None,
                     form: Form::Outer,
                     addend: Addend::Accumulate,
                     rows: a.1,
@@ -131,6 +155,7 @@ fn times_vector(matrix: Matrix, x: Place, bias: Option<Place>, c: Place) -> Inst
     let Matrix { place, rows: (rows, a_row), depth: (depth, a_depth) } = matrix;
     let addend = |kind| if bias.is_some() { kind } else { Addend::Nothing };
     let in_lanes = Product {
+        activation: None,
         form: Form::Broadcast,
         addend: addend(Addend::RowBias),
         rows,
@@ -202,6 +227,7 @@ fn accumulate(
     let [(a, rows), (b, columns)] = vectors;
     let (a_row, a_depth) = if form == Form::Dots { (steps[0], 1) } else { (1, steps[0]) };
     let shape = Product {
+        activation: None,
         form,
         addend: Addend::Accumulate,
         rows,

@@ -253,11 +253,9 @@ impl Scheduler<'_> {
                 && self.users[operand] == uses(**operand)
                 && !self.places.contains_key(operand)
         };
-        if let Some(&operand) = op
-            .operands()
-            .iter()
-            .filter(|_| is_element_wise && in_memory && self.setting.stride > 1)
-            .find(is_spent)
+        if let Some(&operand) =
+            op.operands().iter().filter(|_| is_element_wise && in_memory).find(is_spent)
+            && (self.setting.stride > 1 || self.activation_of(operand, id).is_some())
         {
             self.overwritten_by.insert(operand, id);
         }

@@ -10,7 +10,31 @@ use crate::engine::{Gradient, Machine, Scene};
 use crate::kernels::widely;
 
 /// One lane's deferred products are taken after this many frames, which are then still cached.
-const WARM_FRAMES: usize = 24;
+const WARM_FRAMES: usize = 32;
+
+/// The layout of the cotangents: of the state, of each slope through the rows that a step passes,
+/// and of each stage. A stage's reverse pass works above the later stages' results, so that those
+/// need no copying.
+#[derive(Clone, Copy)]
+struct Scratch {
+    length: usize,
+    stages: usize,
+}
+
+impl Scratch {
+    fn through_readings(self, stage: usize) -> usize {
+        (1 + stage) * self.length
+    }
+
+    fn work(self, stage: usize) -> usize {
+        let line = |values: usize| values.next_multiple_of(16);
+        line(self.through_readings(self.stages)) + (self.stages - 1 - stage) * line(2 * self.length)
+    }
+
+    fn of_stage(self, stage: usize) -> usize {
+        self.work(stage) + self.length
+    }
+}
 
 impl<T: Real> Stepper<'_, T> {
     /// Adds the derivatives that follow from a cotangent for each of `self.states`.
@@ -32,19 +56,20 @@ impl<T: Real> Stepper<'_, T> {
     }
 
     /// For each stage, how its slope's cotangent combines the parts of the scratch.
-    fn transposed_terms(&self, stages: usize, with_readings: bool) -> Vec<Terms<T>> {
-        let (tableau, length) = (self.scheme.tableau, self.grid.len());
+    fn transposed_terms(
+        &self,
+        scratch: Scratch,
+        stages: usize,
+        with_readings: bool,
+    ) -> Vec<Terms<T>> {
+        let tableau = self.scheme.tableau;
         let of_stage = |stage: usize| {
             let solution = tableau.b.get(stage).map(|&weight| (0, weight));
-            let later = (stage + 1..stages).rev().map(|later| (1 + later, tableau.a[later][stage]));
-            let readings = with_readings.then_some((1 + tableau.c.len() + stage, 1.0));
-            Terms::new(
-                solution
-                    .into_iter()
-                    .chain(readings)
-                    .chain(later)
-                    .map(|(part, weight)| (part * length, weight)),
-            )
+            let later = (stage + 1..stages)
+                .rev()
+                .map(|later| (scratch.of_stage(later), tableau.a[later][stage]));
+            let readings = with_readings.then_some((scratch.through_readings(stage), 1.0));
+            Terms::new(solution.into_iter().chain(readings).chain(later))
         };
         (0..stages).map(of_stage).collect()
     }
@@ -59,12 +84,14 @@ impl<T: Real> Stepper<'_, T> {
     ) {
         let (grid, flow, tableau) = (self.grid, self.scheme.flow, self.scheme.tableau);
         let (states, length, stages) = (grid.states, grid.len(), tableau.c.len());
-        let terms =
-            [self.transposed_terms(tableau.b.len(), false), self.transposed_terms(stages, true)];
-        // The cotangents of the state, of each stage's state, and of each slope through readings.
-        let scratch = &mut self.scratch;
-        scratch.clear();
-        scratch.resize((1 + 2 * stages) * length, T::ZERO);
+        let places = Scratch { length, stages };
+        let terms = [
+            self.transposed_terms(places, tableau.b.len(), false),
+            self.transposed_terms(places, stages, true),
+        ];
+        self.scratch.reserve(places.work(0) + machine.work.len());
+        let scratch = &mut *self.scratch;
+        scratch[..length].fill(T::ZERO);
         let add_locals = |stage: &Stage, leg: usize, work: &[T], gradient: &mut Gradient<T>| {
             for feed in &stage.feeds {
                 let Feed::Local(local) = *feed else { continue };
@@ -104,7 +131,8 @@ impl<T: Real> Stepper<'_, T> {
                 Event::Step { leg, frames, sizes, readings } => {
                     let rates = flow.rates.as_ref().expect("it made this event");
                     if !readings.is_empty() {
-                        let through_readings = &mut scratch[(1 + stages) * length..];
+                        let through_readings = &mut scratch
+                            [places.through_readings(0)..places.through_readings(stages)];
                         through_readings.fill(T::ZERO);
                         for reading in &tape.readings[readings.clone()] {
                             for (stage, slopes) in
@@ -125,22 +153,12 @@ impl<T: Real> Stepper<'_, T> {
                     for (stage, terms) in
                         terms[usize::from(!readings.is_empty())].iter().enumerate().rev()
                     {
-                        grid.combine::<T, W>(
-                            None,
-                            &tape.sizes[*sizes..],
-                            terms,
-                            scratch,
-                            &mut machine.work,
-                        );
+                        let (parts, work) = scratch.split_at_mut(places.work(stage));
+                        grid.combine::<T, W>(None, &tape.sizes[*sizes..], terms, parts, work);
                         let frame = &mut tape.rates.values[(frames.start + stage) * rates.frame..];
-                        machine.run(rates.reverse, frame, &mut gradient.sums, grid.count);
-                        grid.copy::<T, W>(
-                            states,
-                            &machine.work[length..],
-                            &mut scratch[(1 + stage) * length..],
-                        );
+                        machine.run_in(rates.reverse, frame, work, &mut gradient.sums, grid.count);
                         if has_locals {
-                            add_locals(rates, *leg, &machine.work, gradient);
+                            add_locals(rates, *leg, work, gradient);
                         }
                     }
                     if W == 1 && tape.rates.count - frames.start >= WARM_FRAMES {
@@ -155,7 +173,11 @@ impl<T: Real> Stepper<'_, T> {
                     }
                     let (state, of_stages) = scratch.split_at_mut(length);
                     for stage in (0..frames.len()).rev() {
-                        grid.add::<T, W>(states, &of_stages[stage * length..], state);
+                        grid.add::<T, W>(
+                            states,
+                            &of_stages[places.of_stage(stage) - length..],
+                            state,
+                        );
                     }
                     readings
                 }

@@ -106,15 +106,18 @@ impl Grid {
             self.states,
             #[inline(always)]
             |at, lane| unsafe {
-                let mut sum = get::<T, W>(source, first + at).map(|term| *weight * term);
-                for &(offset, weight) in rest {
-                    sum = plus(sum, weight, get(source, offset + at));
-                }
+                // One lane never stands still, and waits for each operation: it scales the weights.
                 let sizes = get::<T, W>(sizes, lane);
-                for l in 0..W {
+                let scale = if W == 1 { sizes[0] } else { T::ONE };
+                let base = base.map(|base| get::<T, W>(base, at));
+                let mut sum = get::<T, W>(source, first + at).map(|term| scale * *weight * term);
+                for &(offset, weight) in rest {
+                    sum = plus(sum, scale * weight, get(source, offset + at));
+                }
+                for l in (0..W).filter(|_| W > 1) {
                     sum[l] = if sizes[l] == T::ZERO { T::ZERO } else { sizes[l] * sum[l] };
                 }
-                put::<T, W>(out, at, base.map_or(sum, |base| plus(sum, T::ONE, get(base, at))));
+                put::<T, W>(out, at, base.map_or(sum, |base| plus(sum, T::ONE, base)));
             },
         );
     }

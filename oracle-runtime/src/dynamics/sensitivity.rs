@@ -108,6 +108,7 @@ impl<T: Real> Sensitivities<'_, '_, T> {
 fn product(addend: Addend, rows: usize, depth: usize, width: usize) -> Product {
     let (columns, a_row) = (Size::Fixed(width), depth);
     Product {
+        activation: None,
         form: Form::Broadcast,
         addend,
         rows,
@@ -134,8 +135,7 @@ impl<T: Real> Stepper<'_, T> {
         let all: Vec<(usize, T)> = (0..states).map(|state| (state, T::ONE)).collect();
         let row_of = |leg| leg_of(scene, &self.lanes[0], leg).0.row;
         // The derivatives of the state, then of each stage's slope; apart, a combination of them.
-        self.scratch.clear();
-        self.scratch.resize((2 + stages) * length + 2 * chain.slack(), T::ZERO);
+        self.scratch.reserve((2 + stages) * length + 2 * chain.slack());
         let (parts, combined) = self.scratch.split_at_mut((1 + stages) * length + chain.slack());
         let mut factors = Vec::new();
         let mut combine =

@@ -11,6 +11,7 @@ use super::tape::{Event, Reading, Tape};
 use super::timeline::{Leg, is_linear};
 use super::{Cause, Failure};
 use crate::Real;
+use crate::aligned::Aligned;
 use crate::engine::{Machine, Scene};
 use crate::kernels::{lane_multiple, widely};
 
@@ -55,7 +56,7 @@ pub struct Stepper<'a, T> {
     held: Vec<T>,
     /// For each moving feed and lane: its value at the leg's row, and its slope.
     ramps: Vec<(f64, f64)>,
-    pub(super) scratch: Vec<T>,
+    pub(super) scratch: Aligned<T>,
     /// The rows of all lanes, and the state at each.
     pub rows: Vec<u32>,
     pub states: Vec<T>,
@@ -108,7 +109,7 @@ impl<'a, T: Real> Stepper<'a, T> {
                 flow.rates.as_ref().map_or(0, |rates| rates.feeds.len()) * grid.stride
             ],
             ramps: vec![(0.0, 0.0); scheme.moving.len() * grid.stride],
-            scratch: Vec::new(),
+            scratch: Aligned::default(),
             rows: Vec::new(),
             states: Vec::new(),
             scheme,

@@ -72,9 +72,8 @@ impl<T: Real> Engine<'_, T> {
 
     /// The objective and its gradient, or an error that says where either is not finite.
     pub fn checked_gradient(&mut self, values: &[T]) -> Result<(f64, Vec<T>)> {
-        let mut gradient = vec![T::ZERO; values.len()];
-        let objective =
-            self.gradient(values, None, &mut gradient).map_err(|failure| self.explain(failure))?;
+        let objective = self.gradient(values, None).map_err(|failure| self.explain(failure))?;
+        let gradient = self.slopes()[..values.len()].to_vec();
         if !objective.is_finite() {
             return Err(self.locate_fault(values, objective)?);
         }

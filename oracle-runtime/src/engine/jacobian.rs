@@ -60,6 +60,7 @@ impl Fold {
             let rows = BAND.min(size - first);
             let (columns, depth) = (Size::Fixed(first + rows), Size::Fixed(depth));
             let shape = Product {
+                activation: None,
                 form,
                 addend: Addend::Accumulate,
                 rows,

@@ -37,6 +37,22 @@ impl<'a, T: Real> Machine<'a, T> {
         }
     }
 
+    /// Runs a function with the caller's own `work`.
+    #[inline(always)]
+    pub fn run_in(
+        &mut self,
+        function: Option<FunctionId>,
+        frame: &mut [T],
+        work: &mut [T],
+        sums: &mut [T],
+        count: usize,
+    ) {
+        if let Some(function) = function {
+            self.functions
+                .call(function, Call { shared: &mut self.shared, frame, work, sums, count });
+        }
+    }
+
     pub fn once(&mut self, function: Option<FunctionId>, sums: &mut [T]) {
         self.run(function, &mut [], sums, 1);
     }

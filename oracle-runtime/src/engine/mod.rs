@@ -13,7 +13,7 @@ pub use layout::Layout;
 pub use machine::Machine;
 pub use worker::Gradient;
 
-use oracle_abi::{Functions, Model, Points, Solver};
+use oracle_abi::{Functions, Model, Points, SLACK, Solver};
 
 use crate::data::Dataset;
 use crate::dynamics::{Failure, Timeline, timelines};
@@ -57,6 +57,8 @@ pub struct Engine<'a, T> {
     weights: Vec<T>,
     /// The totals of the last pass, scaled up for a batch.
     totals: Vec<f64>,
+    /// The gradient in one piece, where there are `per` values.
+    joined: Vec<T>,
 }
 
 impl Binding<'_> {
@@ -117,6 +119,7 @@ impl<'a, T: Real> Engine<'a, T> {
             crew,
             weights: vec![T::ZERO; program.terms.len()],
             totals: vec![0.0; program.terms.len()],
+            joined: Vec::new(),
         })
     }
 
@@ -173,7 +176,7 @@ impl<'a, T: Real> Engine<'a, T> {
         batch: Option<&[u32]>,
         weighted: bool,
     ) -> std::result::Result<(), Failure> {
-        let Engine { binding, crew, tallies, weights, totals } = self;
+        let Engine { binding, crew, tallies, weights, totals, .. } = self;
         let (scene, program) = (binding.scene(values), &binding.model.program);
         let (weights, summed) = (weighted.then_some(&weights[..]), program.shared.totals.end);
         tallies[0].totals.fill(0.0);
@@ -283,12 +286,11 @@ impl<'a, T: Real> Engine<'a, T> {
             .collect())
     }
 
-    /// The objective over a batch of units, or over all, and its gradient.
+    /// The objective over a batch of units, or over all. Its gradient is then in [`Self::slopes`].
     pub fn gradient(
         &mut self,
         values: &[T],
         batch: Option<&[u32]>,
-        gradient: &mut [T],
     ) -> std::result::Result<f64, Failure> {
         let program = &self.binding.model.program;
         let shared = &program.shared;
@@ -308,9 +310,26 @@ impl<'a, T: Real> Engine<'a, T> {
         }
         let found = &mut self.tallies[0].gradient;
         self.crew.workers[0].machine.once(program.once.penalise, &mut found.sums);
-        gradient[..shared.parameters].copy_from_slice(&found.sums[..shared.parameters]);
-        gradient[shared.parameters..self.binding.layout.length].copy_from_slice(&found.locals);
+        if !found.locals.is_empty() {
+            self.joined.clear();
+            self.joined.extend(
+                found.sums[..shared.parameters]
+                    .iter()
+                    .chain(&found.locals)
+                    .chain(&[T::ZERO; SLACK]),
+            );
+        }
         Ok(self.objective_of_totals())
+    }
+
+    /// The last gradient, and some finite slack.
+    pub fn slopes(&self) -> &[T] {
+        let found = &self.tallies[0].gradient;
+        if found.locals.is_empty() {
+            &found.sums[..self.binding.layout.length + SLACK]
+        } else {
+            &self.joined
+        }
     }
 }
 

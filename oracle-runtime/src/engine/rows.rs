@@ -6,7 +6,7 @@ use super::{Gradient, Machine, Scene};
 use crate::Real;
 use crate::aligned::Aligned;
 use crate::data::Sheet;
-use crate::kernels::lane_multiple;
+use crate::kernels::{lane_multiple, widely};
 
 /// Some points of a sheet, with the state at each if the stage reads one.
 #[derive(Clone, Copy)]
@@ -49,39 +49,53 @@ impl<'a, T: Real> Points<'a, T> {
         scene: &Scene<T>,
         frame: &mut Aligned<T>,
     ) -> usize {
+        let count = if stage.stride == 1 {
+            1
+        } else {
+            self.rows.len().next_multiple_of(lane_multiple::<T>())
+        };
+        frame.reserve(stage.frame + SLACK);
+        widely(
+            #[inline(always)]
+            || self.feed(stage, scene, count, frame),
+        );
+        machine.run(stage.forward, frame, &mut [], count);
+        count
+    }
+
+    /// Writes the states and the feeds. Padding lanes repeat the first, and do not count.
+    #[inline(always)]
+    fn feed(self, stage: &Stage, scene: &Scene<T>, count: usize, frame: &mut [T]) {
         let Points { sheet, rows, states } = self;
-        let count =
-            if stage.stride == 1 { 1 } else { rows.len().next_multiple_of(lane_multiple::<T>()) };
         let first = rows[0] as usize;
         let consecutive =
             rows.iter().zip(rows[0]..).fold(true, |all, (&row, expected)| all & (row == expected));
-        let gather = |values: &[f64], slot: &mut [T]| match consecutive {
-            true => slot
-                .iter_mut()
-                .zip(&values[first..])
-                .for_each(|(lane, &value)| *lane = T::of(value)),
-            false => slot
-                .iter_mut()
-                .zip(rows)
-                .for_each(|(lane, &row)| *lane = T::of(values[row as usize])),
-        };
-        frame.reserve(stage.frame + SLACK);
         for (place, slot) in
             frame.chunks_exact_mut(stage.stride).take(stage.states + stage.feeds.len()).enumerate()
         {
             let (slot, padding) = slot[..count].split_at_mut(rows.len());
+            macro_rules! gather {
+                ($values:expr, $convert:path) => {
+                    if consecutive {
+                        for (lane, &value) in slot.iter_mut().zip(&$values[first..]) {
+                            *lane = $convert(value);
+                        }
+                    } else {
+                        for (lane, &row) in slot.iter_mut().zip(rows) {
+                            *lane = $convert($values[row as usize]);
+                        }
+                    }
+                };
+            }
             let feed = place.checked_sub(stage.states).map(|place| stage.feeds[place]);
             match feed {
                 None => slot
                     .iter_mut()
                     .zip(states.chunks_exact(stage.states))
                     .for_each(|(lane, state)| *lane = state[place]),
-                Some(Feed::Column(column)) => gather(&sheet.columns[column], slot),
-                Some(Feed::Time) => gather(&sheet.time, slot),
-                Some(Feed::Counted) => slot
-                    .iter_mut()
-                    .zip(rows)
-                    .for_each(|(lane, &row)| *lane = T::from(sheet.counted[row as usize])),
+                Some(Feed::Column(column)) => gather!(sheet.columns[column], T::of),
+                Some(Feed::Time) => gather!(sheet.time, T::of),
+                Some(Feed::Counted) => gather!(sheet.counted, T::from),
                 Some(Feed::Local(local)) => {
                     slot.iter_mut().zip(rows).for_each(|(lane, &row)| {
                         *lane = scene.values[scene.layout.local(sheet, local, row as usize)]
@@ -91,8 +105,6 @@ impl<'a, T: Real> Points<'a, T> {
             }
             padding.fill(if feed == Some(Feed::Counted) { T::ZERO } else { slot[0] });
         }
-        machine.run(stage.forward, frame, &mut [], count);
-        count
     }
 
     /// Adds the cotangents of the `per` values that a reverse pass left in `work`.

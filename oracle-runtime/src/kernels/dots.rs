@@ -9,60 +9,65 @@ use crate::Real;
 /// The columns of a tile. Their sums are reduced together, and stored as one short vector.
 const COLUMNS: usize = 4;
 
-pub struct Tiles;
+/// `WHOLE` promises an accumulation over a whole number of vectors, as for a weight's gradient.
+pub struct Tiles<const WHOLE: bool>;
 
-impl Method for Tiles {
+impl<const WHOLE: bool> Method for Tiles<WHOLE> {
     #[inline(always)]
-    unsafe fn run<S: Simd, T: Real>(simd: S, p: Operands<T>) {
-        let mut row = 0;
-        while row < p.shape.rows {
+    unsafe fn run<S: Simd, T: Real>(simd: S, mut p: Operands<T>) {
+        if WHOLE {
+            (p.shape.addend, p.depth) =
+                (Addend::Accumulate, (p.depth / Vector::<S, T>::LEN).max(1) * Vector::<S, T>::LEN);
+        }
+        let mut rows = p.shape.rows;
+        while rows > 0 {
             // SAFETY: the band lies within the result.
-            row += unsafe {
-                match p.shape.rows - row {
-                    1 => band::<S, T, 1>(simd, p, row),
-                    2 | 4 => band::<S, T, 2>(simd, p, row),
-                    _ => band::<S, T, 3>(simd, p, row),
+            let tall = unsafe {
+                match rows {
+                    1 => band::<S, T, 1>(simd, p),
+                    2 | 4 => band::<S, T, 2>(simd, p),
+                    _ => band::<S, T, 3>(simd, p),
                 }
             };
+            (p, rows) = (p.below(tall), rows - tall);
         }
     }
 }
 
-/// `M` whole rows. Returns `M`.
+/// The first `M` rows. Returns `M`.
 #[inline(always)]
-unsafe fn band<S: Simd, T: Real, const M: usize>(simd: S, p: Operands<T>, row: usize) -> usize {
-    let whole = p.columns - p.columns % COLUMNS;
+unsafe fn band<S: Simd, T: Real, const M: usize>(simd: S, p: Operands<T>) -> usize {
+    let (mut b, mut column) = (p.b, 0);
     // SAFETY: each tile lies within the result.
     unsafe {
-        let mut column = 0;
-        while column < whole {
-            tile::<S, T, M, COLUMNS>(simd, p, row, column);
-            column += COLUMNS;
+        while column + COLUMNS <= p.columns {
+            tile::<S, T, M, COLUMNS>(simd, Operands { b, ..p }, column);
+            (b, column) = (b.wrapping_add(COLUMNS * p.shape.b_step), column + COLUMNS);
         }
-        match p.columns - whole {
+        match p.columns - column {
             0 => {}
-            1 => tile::<S, T, M, 1>(simd, p, row, whole),
-            2 => tile::<S, T, M, 2>(simd, p, row, whole),
-            _ => tile::<S, T, M, 3>(simd, p, row, whole),
+            1 => tile::<S, T, M, 1>(simd, Operands { b, ..p }, column),
+            2 => tile::<S, T, M, 2>(simd, Operands { b, ..p }, column),
+            _ => tile::<S, T, M, 3>(simd, Operands { b, ..p }, column),
         }
     }
     M
 }
 
+/// `p.b` already points to the tile's first column.
 #[inline(always)]
 #[allow(clippy::needless_range_loop)]
 unsafe fn tile<S: Simd, T: Real, const M: usize, const N: usize>(
     simd: S,
     p: Operands<T>,
-    row: usize,
     column: usize,
 ) {
-    let (lanes, shape) = (Vector::<S, T>::LEN, *p.shape);
+    let (lanes, shape) = (Vector::<S, T>::LEN, p.shape);
     let zero = Vector::<S, T>::splat(simd, T::ZERO);
     let whole = p.depth - p.depth % lanes;
     // SAFETY: every access lies in the tile's rows and columns, or in the rest of a last vector.
     unsafe {
-        let (a, b) = (p.a.add(row * shape.a_row), p.b.add(column * shape.b_step));
+        let (a, b) = (p.a, p.b);
         let mut sums = [[zero; COLUMNS]; M];
         let mut k = 0;
         while k < whole {
@@ -93,7 +98,7 @@ unsafe fn tile<S: Simd, T: Real, const M: usize, const N: usize>(
         for i in 0..M {
             totals[i] = reduce::<S, T>(simd, sums[i]);
         }
-        let c = p.c.add(row * shape.c_row + column);
+        let c = p.c.add(column);
         if shape.addend == Addend::Accumulate {
             for i in 0..M {
                 add::<T, N>(&mut totals[i], c.add(i * shape.c_row));
@@ -103,7 +108,7 @@ unsafe fn tile<S: Simd, T: Real, const M: usize, const N: usize>(
         }
         for i in 0..M {
             if shape.addend == Addend::RowBias {
-                add::<T, N>(&mut totals[i], [*p.bias.add(row + i); N].as_ptr());
+                add::<T, N>(&mut totals[i], [*p.bias.add(i); N].as_ptr());
             } else if shape.addend == Addend::ColumnBias {
                 add::<T, N>(&mut totals[i], p.bias.add(column));
             }

@@ -52,16 +52,19 @@ impl<S: Simd, T: Real, const N: usize> Pack<S, T, N> {
     /// Up to here, the reduction of a sine's argument is exact.
     pub const SINE_LIMIT: f64 = (1u64 << (Self::HALF_BITS - 2)) as f64;
 
-    /// The Padé approximant `tanh(r) = odd / even`, so that `exp(2r) = (even + odd) / (even - odd)`.
+    /// `tanh(r) = odd / even` up to ln 2 / 4, so that `exp(2r) = (even + odd) / (even - odd)`.
     #[inline(always)]
-    fn pade(self) -> (Self, Self) {
+    fn rational(self) -> (Self, Self) {
         let square = (self * self).abreast();
         if Self::DOUBLE {
-            let even = (square + 210.0)
-                .mul_add(square, self.splat(4725.0))
+            // Interpolated at Chebyshev nodes, to a relative error of 1e-17.
+            let [constant, linear, quadratic, odd] =
+                [945.7016313326127, 420.3006910788412, 15.006679517054526, 105.06681396797589];
+            let even = square
+                .polynomial(&[linear, quadratic])
                 .abreast()
-                .mul_add(square, self.splat(10395.0));
-            (even, self * square.polynomial(&[10395.0, 1260.0, 21.0]).abreast())
+                .mul_add(square, self.splat(constant));
+            (even, (self * square).mul_add(square + odd, self * constant).abreast())
         } else {
             (square.polynomial(&[15.0, 6.0]), self * (square + 15.0))
         }
@@ -84,20 +87,20 @@ impl<S: Simd, T: Real, const N: usize> Pack<S, T, N> {
         let x = self.clamp(-limit, limit);
         let n = x.round_times(LOG2_E);
         let r = n.mul_add(x.splat(-Self::LN_2_LOW), n.mul_add(x.splat(-Self::LN_2_HIGH), x));
-        let (even, odd) = (r * 0.5).pade();
+        let (even, odd) = (r * 0.5).rational();
         // Two factors reach the subnormals and infinity, which one cannot.
         let half = n.round_times(0.5);
         let first = half.two_to();
         ((odd + odd) / (even - odd)).mul_add(first, first) * (n - half).two_to()
     }
 
-    /// `(exp(2x) - 1) / (exp(2x) + 1)`, with the approximant's division folded into this one.
+    /// `(exp(2x) - 1) / (exp(2x) + 1)`, with the rational's division folded into this one.
     #[inline(always)]
     pub fn tanh(self) -> Self {
         let (x, rounder) = (self.clamp(-20.0, 20.0), Self::EXPONENT_ROUNDER - 1.0);
         let rounded = x.mul_add(x.splat(2.0 * LOG2_E), x.splat(rounder)).abreast();
         // The error of one constant grows with its multiple, but tanh flattens much faster.
-        let (even, odd) = (rounded - rounder).mul_add(x.splat(-0.5 * LN_2), x).pade();
+        let (even, odd) = (rounded - rounder).mul_add(x.splat(-0.5 * LN_2), x).rational();
         let (weight, sum) = (rounded.shift_bits_left(T::FRACTION_BITS) - 0.5, even + odd);
         weight.mul_add(sum, odd) / weight.mul_add(sum, even)
     }

@@ -1,20 +1,20 @@
 //! Applies a transcendental function to every element.
 
+use fearless_simd::Level;
 use fearless_simd::prelude::*;
-use fearless_simd::{Level, dispatch};
 use oracle_abi::{Map, Size, Transcendental};
 
 use super::pack::Pack;
 use super::{MapKernel, Vector, load, store, token};
 use crate::Real;
 
-trait Function {
+pub trait Function {
     fn of<S: Simd, T: Real, const N: usize>(x: Pack<S, T, N>) -> Pack<S, T, N>;
 }
 
 macro_rules! function {
     ($name:ident, $x:ident => $value:expr) => {
-        struct $name;
+        pub struct $name;
 
         impl Function for $name {
             #[inline(always)]
@@ -66,7 +66,7 @@ pub fn kernel<T: Real>(level: Level, shape: &Map) -> MapKernel<T> {
             _ => one_by_one,
         }
     }
-    dispatch!(level, simd => choose(simd, shape))
+    at_level!(level, simd => choose(simd, shape))
 }
 
 fn in_lanes<S: Simd, T: Real, F: Function>(shape: &Map) -> MapKernel<T> {

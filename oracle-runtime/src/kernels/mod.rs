@@ -3,6 +3,23 @@
 //! The instructions are chosen at run time. All that runs under `vectorize` must be
 //! `#[inline(always)]`, closures included: what is not inlined loses them, and crawls.
 
+/// Evaluates an expression with a level's token. Levels between the baseline and AVX2 are rare,
+/// and each costs as much to compile as any other.
+macro_rules! at_level {
+    ($level:expr, $simd:ident => $body:expr) => {{
+        #[cfg(target_arch = "x86_64")]
+        let result = match ($level.as_avx512(), $level.as_avx2(), $level.as_sse2()) {
+            (Some($simd), ..) => $body,
+            (_, Some($simd), _) => $body,
+            (.., Some($simd)) => $body,
+            _ => unreachable!("every x86-64 processor has SSE2"),
+        };
+        #[cfg(not(target_arch = "x86_64"))]
+        let result = fearless_simd::dispatch!($level, $simd => $body);
+        result
+    }};
+}
+
 mod adam;
 mod dots;
 mod elementary;
@@ -12,8 +29,8 @@ mod product;
 #[cfg(test)]
 mod tests;
 
-use fearless_simd::{Level, Simd, SimdBase, SimdFloatElement, dispatch};
-use oracle_abi::{Addend, Form, Map, Product, SLACK, Size};
+use fearless_simd::{Level, Simd, SimdBase, SimdFloatElement};
+use oracle_abi::{Activation, Addend, Form, Map, Product, SLACK, Size};
 
 use crate::Real;
 
@@ -65,14 +82,28 @@ kernels!(f64);
 
 /// A product's operands, with its sizes resolved.
 #[derive(Clone, Copy)]
-struct Operands<'a, T> {
-    shape: &'a Product,
+struct Operands<T> {
+    shape: Product,
     columns: usize,
     depth: usize,
     a: *const T,
     b: *const T,
     bias: *const T,
     c: *mut T,
+}
+
+impl<T> Operands<T> {
+    /// The product of the rows from this one on.
+    #[inline(always)]
+    fn below(self, rows: usize) -> Self {
+        let biases = if self.shape.addend == Addend::RowBias { rows } else { 0 };
+        Operands {
+            a: self.a.wrapping_add(rows * self.shape.a_row),
+            bias: self.bias.wrapping_add(biases),
+            c: self.c.wrapping_add(rows * self.shape.c_row),
+            ..self
+        }
+    }
 }
 
 /// One way to compute a product.
@@ -92,32 +123,39 @@ fn product_kernel<T: Real>(level: Level, shape: &Product) -> ProductKernel<T> {
         bias: *const T,
         c: *mut T,
     ) {
-        let operands = Operands {
-            shape,
-            columns: shape.columns.given(count),
-            depth: shape.depth.given(count),
-            a,
-            b,
-            bias,
-            c,
-        };
         // SAFETY: `choose` had the token, and the caller's promise is passed on.
         unsafe {
             token::<S>().vectorize(
                 #[inline(always)]
-                move || M::run(token::<S>(), operands),
-            )
+                move || {
+                    let (columns, depth) = (shape.columns.given(count), shape.depth.given(count));
+                    M::run(token::<S>(), Operands { shape: *shape, columns, depth, a, b, bias, c });
+                },
+            );
         }
     }
 
     // With one lane a product is so short that finding its tiles would cost as much again.
     fn choose<S: Simd, T: Real>(_: S, shape: &Product) -> ProductKernel<T> {
         fn row<S: Simd, T: Real, const N: usize>(shape: &Product) -> ProductKernel<T> {
-            match (shape.addend, shape.depth) {
-                (Addend::ColumnBias, Size::Fixed(1)) => entry::<S, T, product::Row<N, true, true>>,
-                (Addend::ColumnBias, _) => entry::<S, T, product::Row<N, true, false>>,
-                _ => entry::<S, T, product::Row<N, false, false>>,
+            if shape.addend == Addend::ColumnBias {
+                entry::<S, T, product::Row<N, true>>
+            } else {
+                entry::<S, T, product::Row<N, false>>
             }
+        }
+        fn activated<S: Simd, T: Real, F: map::Function>(shape: &Product) -> ProductKernel<T> {
+            if shape.depth == Size::Fixed(1) {
+                entry::<S, T, product::Activated<F, true>>
+            } else {
+                entry::<S, T, product::Activated<F, false>>
+            }
+        }
+        match shape.activation {
+            Some(Activation::Tanh) => return activated::<S, T, map::Tanh>(shape),
+            Some(Activation::Sigmoid) => return activated::<S, T, map::Sigmoid>(shape),
+            Some(Activation::Softplus) => return activated::<S, T, map::Softplus>(shape),
+            None => {}
         }
         let is_one_row = shape.rows == 1
             && shape.a_depth == 1
@@ -137,12 +175,15 @@ fn product_kernel<T: Real>(level: Level, shape: &Product) -> ProductKernel<T> {
             (Form::Broadcast, 8) => row::<S, T, 8>(shape),
             (Form::Broadcast, ..) => entry::<S, T, product::Tiles>,
 
-            (Form::Dots, ..) => entry::<S, T, dots::Tiles>,
+            (Form::Dots, _) if shape.addend == Addend::Accumulate && shape.depth == Size::Count => {
+                entry::<S, T, dots::Tiles<true>>
+            }
+            (Form::Dots, ..) => entry::<S, T, dots::Tiles<false>>,
             (Form::Outer, ..) => entry::<S, T, product::Outer>,
             (Form::Copy, ..) => entry::<S, T, product::Copy>,
         }
     }
-    dispatch!(level, simd => choose(simd, shape))
+    at_level!(level, simd => choose(simd, shape))
 }
 
 /// # Safety
@@ -193,7 +234,7 @@ pub fn lane_multiple<T: Real>() -> usize {
     fn lanes<S: Simd, T: Real>(_: S) -> usize {
         Vector::<S, T>::LEN
     }
-    dispatch!(Level::new(), simd => lanes::<_, T>(simd)).max(32 / size_of::<T>())
+    at_level!(Level::new(), simd => lanes::<_, T>(simd)).max(32 / size_of::<T>())
 }
 
 /// # Safety

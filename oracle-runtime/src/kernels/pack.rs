@@ -180,6 +180,15 @@ mod x86 {
                         inout(ymm_reg) * d,
                         options(nomem, nostack, preserves_flags)
                     ),
+                    [a, b, c, d, e] => asm!(
+                        "/* {} {} {} {} {} */",
+                        inout(ymm_reg) * a,
+                        inout(ymm_reg) * b,
+                        inout(ymm_reg) * c,
+                        inout(ymm_reg) * d,
+                        inout(ymm_reg) * e,
+                        options(nomem, nostack, preserves_flags)
+                    ),
                     _ => {}
                 }
             }

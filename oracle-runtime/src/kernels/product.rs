@@ -1,8 +1,12 @@
 //! Products that broadcast each element of the left factor over a row of the right.
 
+use std::marker::PhantomData;
+
 use fearless_simd::prelude::*;
 use oracle_abi::{Addend, Product};
 
+use super::map::Function;
+use super::pack::Pack;
 use super::{Method, Operands, Vector, first_lanes, load, store};
 use crate::Real;
 
@@ -23,13 +27,13 @@ impl Method for Tiles {
                     unsafe {
                         // Two tiles of medium height beat a tall one and a flat one.
                         while rows - row == $tallest || rows - row >= $tallest + $tallest / 2 {
-                            tile::<S, T, $tallest, $wide>(simd, p, row, column);
+                            tile::<S, T, $tallest, $wide>(simd, p.below(row), column);
                             row += $tallest;
                         }
                         while row < rows {
                             let tall = if rows - row < $tallest { rows - row } else { (rows - row) / 2 };
                             match tall {
-                                $($tall => tile::<S, T, $tall, $wide>(simd, p, row, column),)*
+                                $($tall => tile::<S, T, $tall, $wide>(simd, p.below(row), column),)*
                                 _ => unreachable!(),
                             }
                             row += tall;
@@ -49,46 +53,81 @@ impl Method for Tiles {
     }
 }
 
-/// A result that is one row of `N` vectors, with a bias or without, and perhaps of depth 1.
-pub struct Row<const N: usize, const BIAS: bool, const FLAT: bool>;
+/// A result that is one row of `N` vectors, with a bias or without.
+pub struct Row<const N: usize, const BIAS: bool>;
 
-impl<const N: usize, const BIAS: bool, const FLAT: bool> Method for Row<N, BIAS, FLAT> {
+impl<const N: usize, const BIAS: bool> Method for Row<N, BIAS> {
     #[inline(always)]
     unsafe fn run<S: Simd, T: Real>(simd: S, p: Operands<T>) {
-        let shape = &Product {
+        let shape = Product {
             addend: if BIAS { Addend::ColumnBias } else { Addend::Nothing },
             a_depth: 1,
-            ..*p.shape
+            ..p.shape
         };
         // SAFETY: the tile is the result.
-        unsafe {
-            tile::<S, T, 1, N>(
-                simd,
-                Operands { shape, depth: if FLAT { 1 } else { p.depth }, ..p },
-                0,
-                0,
-            )
+        unsafe { tile::<S, T, 1, N>(simd, Operands { shape, ..p }, 0) }
+    }
+}
+
+/// A result that is one row, with an activation. `FLAT` promises a depth of 1.
+pub struct Activated<F, const FLAT: bool>(PhantomData<F>);
+
+impl<F: Function, const FLAT: bool> Method for Activated<F, FLAT> {
+    #[inline(always)]
+    unsafe fn run<S: Simd, T: Real>(simd: S, p: Operands<T>) {
+        let shape = Product { addend: Addend::ColumnBias, a_depth: 1, ..p.shape };
+        let (p, lanes) =
+            (Operands { shape, depth: if FLAT { 1 } else { p.depth }, ..p }, Vector::<S, T>::LEN);
+        let mut column = 0;
+        while column < p.columns {
+            // SAFETY: the vectors lie within the result.
+            column += lanes
+                * unsafe {
+                    match (p.columns - column).div_ceil(lanes) {
+                        1 => activate::<S, T, F, 1>(simd, p, column),
+                        2 => activate::<S, T, F, 2>(simd, p, column),
+                        3 | 6 => activate::<S, T, F, 3>(simd, p, column),
+                        5 => activate::<S, T, F, 5>(simd, p, column),
+                        _ => activate::<S, T, F, 4>(simd, p, column),
+                    }
+                };
         }
     }
 }
 
-/// `M` rows of `N` vectors.
+/// Returns `N`.
 #[inline(always)]
-#[allow(clippy::needless_range_loop)]
-unsafe fn tile<S: Simd, T: Real, const M: usize, const N: usize>(
+unsafe fn activate<S: Simd, T: Real, F: Function, const N: usize>(
     simd: S,
     p: Operands<T>,
-    row: usize,
     column: usize,
-) {
-    let (lanes, shape) = (Vector::<S, T>::LEN, *p.shape);
+) -> usize {
+    // SAFETY: the caller gives `N` vectors.
+    unsafe {
+        let [sums] = sums::<S, T, 1, N>(simd, p, column);
+        for (place, value) in F::of(Pack::<S, T, N>(sums)).0.into_iter().enumerate() {
+            store::<S, T>(value, p.c.add(column + place * Vector::<S, T>::LEN));
+        }
+    }
+    N
+}
+
+/// `M` rows of `N` vectors of the product, with their bias.
+#[inline(always)]
+#[allow(clippy::needless_range_loop)]
+unsafe fn sums<S: Simd, T: Real, const M: usize, const N: usize>(
+    simd: S,
+    p: Operands<T>,
+    column: usize,
+) -> [[Vector<S, T>; N]; M] {
+    let (lanes, shape) = (Vector::<S, T>::LEN, p.shape);
     let zero = Vector::<S, T>::splat(simd, T::ZERO);
     // SAFETY: every access lies in the tile's rows and columns, or in the rest of its last vector.
     unsafe {
         let mut sums = [[zero; N]; M];
         if shape.addend == Addend::RowBias {
             for i in 0..M {
-                sums[i] = [Vector::<S, T>::splat(simd, *p.bias.add(row + i)); N];
+                sums[i] = [Vector::<S, T>::splat(simd, *p.bias.add(i)); N];
             }
         } else if shape.addend == Addend::ColumnBias {
             for j in 0..N {
@@ -97,7 +136,7 @@ unsafe fn tile<S: Simd, T: Real, const M: usize, const N: usize>(
             sums = [sums[0]; M];
         }
 
-        let (mut a, mut b) = (p.a.add(row * shape.a_row), p.b.add(column));
+        let (mut a, mut b) = (p.a, p.b.add(column));
         macro_rules! step {
             ($sums:ident) => {
                 let mut right = [zero; N];
@@ -132,7 +171,23 @@ unsafe fn tile<S: Simd, T: Real, const M: usize, const N: usize>(
             step!(sums);
         }
 
-        let c = p.c.add(row * shape.c_row + column);
+        sums
+    }
+}
+
+#[inline(always)]
+#[allow(clippy::needless_range_loop)]
+unsafe fn tile<S: Simd, T: Real, const M: usize, const N: usize>(
+    simd: S,
+    p: Operands<T>,
+    column: usize,
+) {
+    let (lanes, shape) = (Vector::<S, T>::LEN, p.shape);
+    let zero = Vector::<S, T>::splat(simd, T::ZERO);
+    // SAFETY: every access lies in the tile's rows and columns, or in the rest of its last vector.
+    unsafe {
+        let mut sums = sums::<S, T, M, N>(simd, p, column);
+        let c = p.c.add(column);
         if shape.addend == Addend::Accumulate {
             let inside =
                 first_lanes::<S, T>(simd, (p.columns - column - (N - 1) * lanes).min(lanes));
@@ -158,7 +213,7 @@ pub struct Outer;
 impl Method for Outer {
     #[inline(always)]
     unsafe fn run<S: Simd, T: Real>(simd: S, p: Operands<T>) {
-        let shape = *p.shape;
+        let shape = p.shape;
         for i in 0..shape.rows {
             for k in 0..p.depth {
                 for j in (0..p.columns).step_by(Vector::<S, T>::LEN) {
@@ -182,7 +237,7 @@ pub struct Copy;
 impl Method for Copy {
     #[inline(always)]
     unsafe fn run<S: Simd, T: Real>(_: S, p: Operands<T>) {
-        let shape = *p.shape;
+        let shape = p.shape;
         for i in 0..shape.rows {
             for j in 0..p.columns {
                 // SAFETY: the indices are those that `Form::Copy` states.

@@ -1,7 +1,7 @@
 //! The kernels against plain loops and libm, at every level that this processor has.
 
 use fearless_simd::{Level, Simd};
-use oracle_abi::{Addend, Form, Map, Product, SLACK, Size, Transcendental};
+use oracle_abi::{Activation, Addend, Form, Map, Product, SLACK, Size, Transcendental};
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 
@@ -33,11 +33,12 @@ fn check_product<T: Real>(
     let (a_row, a_depth, b_step) =
         if form == Form::Dots { (depth, 1, depth) } else { (1, rows, columns) };
     let shape = Product {
+        activation: None,
         form,
         addend,
         rows,
         columns: Size::Fixed(columns),
-        depth: Size::Count,
+        depth: if depth % SLACK == 0 { Size::Count } else { Size::Fixed(depth) },
         a_row,
         a_depth,
         b_step,
@@ -83,13 +84,58 @@ fn products_match_plain_loops_at_every_remainder() {
     let addends = [Addend::Nothing, Addend::RowBias, Addend::ColumnBias, Addend::Accumulate];
     for level in levels() {
         for (rows, long) in (1..=14).flat_map(|rows| (1..=82).map(move |long| (rows, long))) {
-            let (short, addend) = (1 + (rows + long) % 9, addends[(rows + long / 4) % 4]);
+            let (short, addend) = (1 + (rows + long) % 9, addends[(rows + long / 3) % 4]);
             for (form, sizes) in
                 [(Form::Broadcast, [rows, long, short]), (Form::Dots, [rows, short, long])]
             {
                 check_product::<f64>(level, form, addend, sizes);
                 check_product::<f32>(level, form, addend, sizes);
             }
+        }
+    }
+}
+
+#[test]
+fn one_lane_applies_its_activation() {
+    let activations = [
+        (Activation::Tanh, FUNCTIONS[2].1),
+        (Activation::Sigmoid, FUNCTIONS[3].1),
+        (Activation::Softplus, FUNCTIONS[4].1),
+    ];
+    let random = &mut Pcg64::seed_from_u64(3);
+    for (level, columns) in
+        levels().into_iter().flat_map(|level| (2..=50).map(move |columns| (level, columns)))
+    {
+        let ((activation, reference), depth) = (activations[columns % 3], 1 + columns % 5);
+        let [a, b, bias, mut c] =
+            [depth, depth * columns, columns, columns].map(|length| operand::<f64>(random, length));
+        let shape = Product {
+            form: Form::Broadcast,
+            addend: Addend::ColumnBias,
+            activation: Some(activation),
+            rows: 1,
+            columns: Size::Fixed(columns),
+            depth: Size::Fixed(depth),
+            a_row: 0,
+            a_depth: 1,
+            b_step: columns,
+            c_row: 0,
+        };
+        // SAFETY: each operand has its size and its slack.
+        unsafe {
+            product_kernel(level, &shape)(
+                &shape,
+                1,
+                a.as_ptr(),
+                b.as_ptr(),
+                bias.as_ptr(),
+                c.as_mut_ptr(),
+            )
+        };
+        for j in 0..columns {
+            let expected =
+                reference(bias[j] + (0..depth).map(|k| a[k] * b[k * columns + j]).sum::<f64>());
+            assert!((c[j] - expected).abs() <= 1e-15 * expected.abs(), "{shape:?} at {j}");
         }
     }
 }
@@ -102,6 +148,7 @@ fn outer_products_stay_in_their_lanes() {
         [rows, depth, rows * depth].map(|slots| operand::<f64>(random, slots * stride));
     let (columns, addend) = (Size::Count, Addend::Accumulate);
     let shape = Product {
+        activation: None,
         form: Form::Outer,
         addend,
         rows,

@@ -4,7 +4,7 @@ use oracle_abi::Descent;
 use rand::seq::SliceRandom;
 use rand_pcg::Pcg64;
 
-use super::{Ending, Space, Watcher, all_finite};
+use super::{Ending, Space, Watcher};
 use crate::Real;
 use crate::aligned::Aligned;
 use crate::engine::Engine;
@@ -53,8 +53,8 @@ pub fn descend<T: Real>(
         })
     };
     let specials: Vec<Special<T>> = values.iter().enumerate().filter_map(special).collect();
-    let [mut current, mut previous, mut gradient] =
-        [(); 3].map(|()| Aligned::<T>::zeros(Moments::<T>::padded(values.len())));
+    let [mut current, mut previous] =
+        [(); 2].map(|()| Aligned::<T>::zeros(Moments::<T>::padded(values.len())));
     current.iter_mut().zip(values.iter()).for_each(|(own, &value)| *own = T::of(value));
     previous.copy_from(&current);
     let mut moments = Moments::new(values.len());
@@ -73,29 +73,21 @@ pub fn descend<T: Real>(
         let mut sum = 0.0;
         for first in (0..batches).map(|batch| batch * size) {
             let batch = (batches > 1).then(|| &units[first..units.len().min(first + size)]);
-            let found = retreat(&mut current, &previous, |current| {
-                engine
-                    .gradient(current, batch, &mut gradient)
-                    .ok()
-                    .filter(|value| value.is_finite() && all_finite(&gradient))
-            });
+            let found =
+                retreat(&mut current, &previous, |current| engine.finite_gradient(current, batch));
             let Some(objective) = found else {
                 ending = Ending::Failed;
                 break 'epochs;
             };
             sum += objective;
+            let gradient = engine.slopes();
             std::mem::swap(&mut current, &mut previous);
             match method {
                 Method::Sgd => current
                     .iter_mut()
                     .zip(previous.iter().zip(gradient.iter()))
                     .for_each(|(to, (&from, &slope))| *to = from - T::of(rate) * slope),
-                _ => moments.step(AdamStep {
-                    rate,
-                    gradient: &gradient,
-                    from: &previous,
-                    to: &mut current,
-                }),
+                _ => moments.step(AdamStep { rate, gradient, from: &previous, to: &mut current }),
             }
             for &Special { place, lower, upper, pace } in &specials {
                 let moved = pace.map_or(current[place], |pace| {

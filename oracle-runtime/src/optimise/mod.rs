@@ -14,6 +14,7 @@ use std::ops::ControlFlow;
 
 use crate::Real;
 use crate::engine::Engine;
+use crate::kernels::widely;
 use crate::real::{narrow, widen};
 
 /// What the optimisers know of the learned values.
@@ -73,9 +74,8 @@ impl<T: Real> Objective for Engine<'_, T> {
     }
 
     fn value_and_gradient(&mut self, values: &[f64]) -> Option<(f64, Vec<f64>)> {
-        let mut gradient = vec![T::ZERO; values.len()];
-        let value = self.gradient(&narrow(values), None, &mut gradient).ok()?;
-        (value.is_finite() && all_finite(&gradient)).then(|| (value, widen(&gradient)))
+        let value = self.finite_gradient(&narrow(values), None)?;
+        Some((value, widen(&self.slopes()[..values.len()])))
     }
 
     fn normal_equations(&mut self, values: &[f64]) -> Option<Normal> {
@@ -90,13 +90,22 @@ impl<T: Real> Objective for Engine<'_, T> {
     }
 }
 
+impl<T: Real> Engine<'_, T> {
+    fn finite_gradient(&mut self, values: &[T], batch: Option<&[u32]>) -> Option<f64> {
+        let value = self.gradient(values, batch).ok()?;
+        (value.is_finite()
+            && widely(
+                #[inline(always)]
+                || all_finite(self.slopes()),
+            ))
+        .then_some(value)
+    }
+}
+
+#[inline(always)]
 fn all_finite<T: Real>(values: &[T]) -> bool {
-    // A product with 0 is NaN unless the value is finite, and so is their sum.
-    let (groups, rest) = values.as_chunks::<16>();
-    let sums = groups.iter().fold([T::ZERO; 16], |sums, group| {
-        std::array::from_fn(|lane| sums[lane] + group[lane] * T::ZERO)
-    });
-    sums.iter().chain(rest).all(|value| value.f64().is_finite())
+    let infinity = T::of(f64::INFINITY);
+    values.iter().fold(true, |all, &value| all & (value < infinity) & (value > -infinity))
 }
 
 /// Over the length of the shorter.
