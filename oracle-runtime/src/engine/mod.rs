@@ -316,7 +316,7 @@ impl<'a, T: Real> Engine<'a, T> {
                 found.sums[..shared.parameters]
                     .iter()
                     .chain(&found.locals)
-                    .chain(&[T::ZERO; SLACK]),
+                    .chain(&[T::ZERO; 2 * SLACK]),
             );
         }
         Ok(self.objective_of_totals())
@@ -326,7 +326,7 @@ impl<'a, T: Real> Engine<'a, T> {
     pub fn slopes(&self) -> &[T] {
         let found = &self.tallies[0].gradient;
         if found.locals.is_empty() {
-            &found.sums[..self.binding.layout.length + SLACK]
+            &found.sums[..self.binding.layout.length + 2 * SLACK]
         } else {
             &self.joined
         }

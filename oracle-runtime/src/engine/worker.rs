@@ -44,7 +44,7 @@ impl<T: Real> Tally<T> {
     pub fn new(model: &Model, values: usize) -> Self {
         let (program, first_local) = (&model.program, model.program.shared.parameters);
         let gradient = Gradient {
-            sums: Aligned::zeros(program.sums + SLACK),
+            sums: Aligned::zeros(program.sums + 2 * SLACK),
             locals: vec![T::ZERO; values - first_local],
             first_local,
         };

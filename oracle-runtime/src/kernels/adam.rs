@@ -3,7 +3,7 @@
 use fearless_simd::Level;
 use fearless_simd::prelude::*;
 
-use super::{Vector, lane_multiple};
+use super::{Vector, lane_multiple, load, store};
 use crate::Real;
 use crate::aligned::Aligned;
 
@@ -32,7 +32,7 @@ pub struct AdamStep<'a, T> {
 
 impl<T: Real> Moments<T> {
     pub fn padded(length: usize) -> usize {
-        length.next_multiple_of(lane_multiple::<T>())
+        length.next_multiple_of(2 * lane_multiple::<T>())
     }
 
     pub fn new(length: usize) -> Self {
@@ -67,20 +67,36 @@ fn update<S: Simd, T: Real>(simd: S, moments: &mut Moments<T>, step: AdamStep<T>
     let root_correction = (1.0 - moments.decayed[1]).sqrt();
     let rate = T::of(step.rate * root_correction / (1.0 - moments.decayed[0]));
     let epsilon = T::of(EPSILON * root_correction);
-    let state = moments.mean.chunks_exact_mut(lanes).zip(moments.square.chunks_exact_mut(lanes));
-    let values = step.from.chunks_exact(lanes).zip(step.to.chunks_exact_mut(lanes));
-    for (((mean, square), (from, to)), gradient) in
-        state.zip(values).zip(step.gradient.chunks_exact(lanes))
-    {
-        let g = Vector::<S, T>::from_slice(simd, gradient);
-        let m =
-            Vector::<S, T>::from_slice(simd, mean).mul_add(T::of(BETA_1), g * T::of(1.0 - BETA_1));
-        let v = Vector::<S, T>::from_slice(simd, square)
-            .mul_add(T::of(BETA_2), g * g * T::of(1.0 - BETA_2));
-        m.store_slice(mean);
-        v.store_slice(square);
-        (m / (v.sqrt() + epsilon))
-            .mul_add(-rate, Vector::<S, T>::from_slice(simd, from))
-            .store_slice(to);
+    let [betas, rests] =
+        [[BETA_1, BETA_2], [1.0 - BETA_1, 1.0 - BETA_2]].map(|pair| pair.map(T::of));
+    let largest = T::of(0.25 / T::MIN_POSITIVE.sqrt());
+    let length = moments.mean.len();
+    let (means, squares) = (&mut moments.mean[..length], &mut moments.square[..length]);
+    let (gradient, from, to) =
+        (&step.gradient[..length], &step.from[..length], &mut step.to[..length]);
+    // The divider sets the pace, so two vectors share one division.
+    for first in (0..length / (2 * lanes)).map(|pair| pair * 2 * lanes) {
+        let mut pair = [[Vector::<S, T>::splat(simd, T::ZERO); 2]; 2];
+        for (at, half) in [first, first + lanes].into_iter().zip(&mut pair) {
+            // SAFETY: each slice has both vectors.
+            unsafe {
+                let g = load(simd, gradient.as_ptr().add(at));
+                let mean = load(simd, means.as_ptr().add(at)).mul_add(betas[0], g * rests[0]);
+                let square =
+                    load(simd, squares.as_ptr().add(at)).mul_add(betas[1], g * g * rests[1]);
+                store::<S, T>(mean, means.as_mut_ptr().add(at));
+                store::<S, T>(square, squares.as_mut_ptr().add(at));
+                *half = [mean, (square.sqrt() + epsilon).min(largest)];
+            }
+        }
+        let factor = Vector::<S, T>::splat(simd, -rate) / (pair[0][1] * pair[1][1]);
+        for (at, own) in [first, first + lanes].into_iter().zip(0..2) {
+            // SAFETY: as above.
+            unsafe {
+                let moved = pair[own][0]
+                    .mul_add(pair[1 - own][1] * factor, load(simd, from.as_ptr().add(at)));
+                store::<S, T>(moved, to.as_mut_ptr().add(at));
+            }
+        }
     }
 }

@@ -55,16 +55,14 @@ impl<S: Simd, T: Real, const N: usize> Pack<S, T, N> {
     /// `tanh(r) = odd / even` up to ln 2 / 4, so that `exp(2r) = (even + odd) / (even - odd)`.
     #[inline(always)]
     fn rational(self) -> (Self, Self) {
-        let square = (self * self).abreast();
+        let square = self * self;
         if Self::DOUBLE {
             // Interpolated at Chebyshev nodes, to a relative error of 1e-17.
             let [constant, linear, quadratic, odd] =
                 [945.7016313326127, 420.3006910788412, 15.006679517054526, 105.06681396797589];
-            let even = square
-                .polynomial(&[linear, quadratic])
-                .abreast()
-                .mul_add(square, self.splat(constant));
-            (even, (self * square).mul_add(square + odd, self * constant).abreast())
+            let even =
+                square.polynomial(&[linear, quadratic]).mul_add(square, self.splat(constant));
+            (even, self * (square + odd).mul_add(square, self.splat(constant)))
         } else {
             (square.polynomial(&[15.0, 6.0]), self * (square + 15.0))
         }
@@ -98,7 +96,7 @@ impl<S: Simd, T: Real, const N: usize> Pack<S, T, N> {
     #[inline(always)]
     pub fn tanh(self) -> Self {
         let (x, rounder) = (self.clamp(-20.0, 20.0), Self::EXPONENT_ROUNDER - 1.0);
-        let rounded = x.mul_add(x.splat(2.0 * LOG2_E), x.splat(rounder)).abreast();
+        let rounded = x.mul_add(x.splat(2.0 * LOG2_E), x.splat(rounder));
         // The error of one constant grows with its multiple, but tanh flattens much faster.
         let (even, odd) = (rounded - rounder).mul_add(x.splat(-0.5 * LN_2), x).rational();
         let (weight, sum) = (rounded.shift_bits_left(T::FRACTION_BITS) - 0.5, even + odd);

@@ -8,6 +8,9 @@ use super::pack::Pack;
 use super::{MapKernel, Vector, load, store, token};
 use crate::Real;
 
+/// How many vectors go through a function together.
+const ABREAST: usize = 4;
+
 pub trait Function {
     fn of<S: Simd, T: Real, const N: usize>(x: Pack<S, T, N>) -> Pack<S, T, N>;
 }
@@ -160,7 +163,7 @@ unsafe extern "C" fn one_by_one<T: Real>(
     }
 }
 
-/// Goes four vectors at a time: down the runs while four are left, then along each.
+/// Takes vectors from several runs while enough are left, and then from along each.
 #[inline(always)]
 unsafe fn runs<S: Simd, T: Real, F: Function>(
     simd: S,
@@ -174,18 +177,18 @@ unsafe fn runs<S: Simd, T: Real, F: Function>(
     unsafe {
         let mut row = 0;
         while row < shape.rows {
-            let down = shape.rows - row >= 4;
-            let (step, advance) = if down { (stride, lanes) } else { (lanes, 4 * lanes) };
+            let down = shape.rows - row >= ABREAST;
+            let (step, advance) = if down { (stride, lanes) } else { (lanes, ABREAST * lanes) };
             let (mut at, end) = (row * stride, row * stride + columns);
             while at + advance - lanes < end {
-                pack::<S, T, F, 4>(simd, x.add(at), result.add(at), step);
+                pack::<S, T, F, ABREAST>(simd, x.add(at), result.add(at), step);
                 at += advance;
             }
             while at < end {
                 pack::<S, T, F, 1>(simd, x.add(at), result.add(at), step);
                 at += lanes;
             }
-            row += if down { 4 } else { 1 };
+            row += if down { ABREAST } else { 1 };
         }
     }
 }

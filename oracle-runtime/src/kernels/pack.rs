@@ -86,22 +86,6 @@ impl<S: Simd, T: Real, const N: usize> Pack<S, T, N> {
         each!(self, i => upper.0[i].min(lower.0[i].max(self.0[i])))
     }
 
-    /// The same values, all complete before any is used. Without it, the compiler saves registers
-    /// by finishing one vector before it starts the next.
-    #[inline(always)]
-    pub fn abreast(self) -> Self {
-        #[cfg(target_arch = "x86_64")]
-        if let Some(avx2) =
-            self.0[0].token().level().as_avx2().filter(|_| size_of::<Vector<S, T>>() == 32 && N > 1)
-        {
-            // SAFETY: both types are `N` times 32 plain bytes.
-            return unsafe {
-                std::mem::transmute_copy(&x86::abreast::<N>(avx2, std::mem::transmute_copy(&self)))
-            };
-        }
-        self
-    }
-
     #[inline(always)]
     pub fn any_above(self, bound: f64) -> bool {
         let mut any = false;
@@ -145,54 +129,4 @@ impl<S: Simd, T: Real, const N: usize> Pack<S, T, N> {
     pub fn xor_bits(self, other: Self) -> Self {
         each!(self, i => Vector::<S, T>::from_bits(self.0[i].to_bits() ^ other.0[i].to_bits()))
     }
-}
-
-#[cfg(target_arch = "x86_64")]
-mod x86 {
-    use std::arch::asm;
-    use std::arch::x86_64::__m256;
-
-    fearless_simd::kernel!(
-        #[inline(always)]
-        pub fn abreast<const N: usize>(avx2: Avx2, vectors: [__m256; N]) -> [__m256; N] {
-            let mut vectors = vectors;
-            // SAFETY: it has no instruction.
-            unsafe {
-                match &mut vectors[..] {
-                    [a, b] => asm!(
-                        "/* {} {} */",
-                        inout(ymm_reg) * a,
-                        inout(ymm_reg) * b,
-                        options(nomem, nostack, preserves_flags)
-                    ),
-                    [a, b, c] => asm!(
-                        "/* {} {} {} */",
-                        inout(ymm_reg) * a,
-                        inout(ymm_reg) * b,
-                        inout(ymm_reg) * c,
-                        options(nomem, nostack, preserves_flags)
-                    ),
-                    [a, b, c, d] => asm!(
-                        "/* {} {} {} {} */",
-                        inout(ymm_reg) * a,
-                        inout(ymm_reg) * b,
-                        inout(ymm_reg) * c,
-                        inout(ymm_reg) * d,
-                        options(nomem, nostack, preserves_flags)
-                    ),
-                    [a, b, c, d, e] => asm!(
-                        "/* {} {} {} {} {} */",
-                        inout(ymm_reg) * a,
-                        inout(ymm_reg) * b,
-                        inout(ymm_reg) * c,
-                        inout(ymm_reg) * d,
-                        inout(ymm_reg) * e,
-                        options(nomem, nostack, preserves_flags)
-                    ),
-                    _ => {}
-                }
-            }
-            vectors
-        }
-    );
 }
