@@ -5,6 +5,9 @@ use super::{Ending, Normal, Objective, Space, Watcher, dot};
 /// The least damping, relative to the diagonal. Less would be lost in rounding.
 const RIDGE: f64 = 1e-14;
 
+/// A bolder first step lands on a plateau more often.
+const FIRST_RADIUS: f64 = 0.3;
+
 struct Region {
     radius: f64,
     /// The damping that gave the last step, and so a guess for the next.
@@ -25,7 +28,7 @@ pub fn least_squares(
     };
     let noise = objective.noise();
     let mut sizes = vec![0.0; values.len()];
-    let mut region = Region { radius: 1.0, damping: 0.0 };
+    let mut region = Region { radius: FIRST_RADIUS, damping: 0.0 };
     let mut last_polish = f64::INFINITY;
     for _ in 0..iterations {
         resize(&mut sizes, space, values, &normal, value);
@@ -52,7 +55,17 @@ pub fn least_squares(
             let next = accepted.then(|| objective.normal_equations(&trial)).flatten();
             match gain / promise {
                 _ if is_polish && next.is_some() => last_polish = promise,
-                0.75.. if next.is_some() => region.radius = region.radius.max(2.0 * length),
+                ratio if next.is_some() && (ratio - 1.0).abs() < 1e-6 => {
+                    region.radius = region.radius.max(10.0 * length)
+                }
+                0.75.. if next.is_some() => {
+                    // Unless the model is exact, no named value should change by more than its own size.
+                    let named = (0..step.len())
+                        .filter(|&place| !space.is_weight[place] && sizes[place] > 0.0);
+                    let largest =
+                        named.map(|place| step[place].abs() / sizes[place]).fold(0.5, f64::max);
+                    region.radius = region.radius.max(length / largest);
+                }
                 0.25.. if next.is_some() => {}
                 _ => region.radius = length * if next.is_some() { 0.5 } else { 0.25 },
             }

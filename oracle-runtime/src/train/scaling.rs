@@ -11,6 +11,9 @@ use crate::engine::Engine;
 use crate::real::narrow;
 use crate::{Error, Real, Result, Values};
 
+/// A result of 1 should reach a rate's peaks, which are about this many times its typical size.
+const CREST: f64 = 3.0;
+
 /// The mean and the population deviation of the finite values, if there are any.
 pub fn moments(values: impl Iterator<Item = f64> + Clone) -> Option<(f64, f64)> {
     let values = values.filter(|value| value.is_finite());
@@ -238,7 +241,7 @@ impl<T: Real> Surveyor<'_, '_, T> {
             .iter()
             .filter(|&&(measured, _)| measured == any_measured)
             .map(|(_, size)| size.ln());
-        moments(logs).map(|(mean, _)| (0.0, mean.exp()))
+        moments(logs).map(|(mean, _)| (0.0, CREST * mean.exp()))
     }
 
     /// How fast a state changes: as measured, or else by the known physics, or else by its own

@@ -114,7 +114,7 @@ pub fn calm<T: Real>(engine: &mut Engine<T>, values: &mut [f64], is_free: impl F
     let last_weights = drivers.map(|learned| &model.parameters[learned.parameters.end - 2]);
     let last_weights: Vec<&Parameter> =
         last_weights.filter(|weight| is_free(&weight.name)).collect();
-    for factor in [0.1, 0.1, 0.1, 0.0] {
+    for factor in [0.03, 0.1, 0.1, 0.0] {
         for weight in &last_weights {
             values[weight.offset..][..weight.width()].iter_mut().for_each(|value| *value *= factor);
         }
