@@ -22,7 +22,7 @@ impl<'a> Checker<'a> {
             .iter()
             .filter_map(|expr| self.attempt(|checker| checker.minimize(expr)))
             .collect();
-        if written.is_empty() {
+        if written.is_empty() && self.faults.is_empty() {
             parts = self.attempt(Self::default_objective).unwrap_or_default();
         }
         let sum = self.graph.sum(parts);

@@ -22,7 +22,7 @@ struct Search<'a> {
 }
 
 pub fn recognise(graph: &mut Graph, objective: Id, terms: &[Term]) -> Option<SumOfSquares> {
-    let (squares, totals) = Search::run(graph, objective)?;
+    let Search { squares, totals, .. } = Search::run(graph, objective)?;
     let is_plain = |graph: &Graph, piece: &Piece| graph.as_number(piece.mask) == Some(1.0);
     let mut found = SumOfSquares { residuals: Vec::new(), penalties: Vec::new() };
     for piece in squares {
@@ -43,7 +43,7 @@ pub fn recognise(graph: &mut Graph, objective: Id, terms: &[Term]) -> Option<Sum
         {
             return None;
         }
-        for Piece { weight, mask, base } in Search::run(graph, value)?.0 {
+        for Piece { weight, mask, base } in Search::run(graph, value)?.squares {
             let root = graph.unary(Unary::Sqrt, weight);
             let residual = graph.multiply(root, base);
             found.residuals.push((term, graph.mask(mask, residual)));
@@ -53,7 +53,7 @@ pub fn recognise(graph: &mut Graph, objective: Id, terms: &[Term]) -> Option<Sum
 }
 
 impl Search<'_> {
-    fn run(graph: &mut Graph, root: Id) -> Option<(Vec<Piece>, Vec<(usize, Piece)>)> {
+    fn run(graph: &mut Graph, root: Id) -> Option<Search<'_>> {
         let one = graph.number(1.0);
         let mut search = Search { graph, visits: 0, squares: Vec::new(), totals: Vec::new() };
         let mut pending = vec![(Piece { weight: one, mask: one, base: root }, 0)];
@@ -68,7 +68,7 @@ impl Search<'_> {
         };
         let any_negative =
             search.squares.iter().chain(search.totals.iter().map(|(_, piece)| piece)).any(negative);
-        (!any_negative).then_some((search.squares, search.totals))
+        (!any_negative).then_some(search)
     }
 
     /// Takes one element of `piece.base` apart. Returns what is left to visit, or `None` if it

@@ -14,9 +14,9 @@ const STEPS: usize = 100_000;
 const STEPS_PER_ROW: usize = 100;
 /// Without `atol`, a state that has decayed is resolved down to this share of its peak.
 const SHARE_OF_PEAK: f64 = 1e-2;
-/// A state below this share of the largest counts as that large: those at the end of a chain rise
-/// from 0 as high powers of time, which no step resolves in relative terms.
-const NEGLIGIBLE: f64 = 1e-10;
+/// A state that starts at 0 counts as at least this share of the largest: those at the end of a
+/// chain rise as high powers of time, which no step resolves in relative terms.
+const NEGLIGIBLE: f64 = 1e-12;
 /// After this many steps in one leg, a state that is only rounding noise holds nothing back.
 const NOISE_AFTER: usize = 2000;
 
@@ -26,6 +26,7 @@ pub struct Controller<T> {
     paces: Vec<Pace>,
     /// The largest size that each state has had in each lane.
     peaks: Vec<f64>,
+    started_at_zero: Vec<bool>,
     errors: Vec<T>,
 }
 
@@ -52,6 +53,7 @@ impl<T: Real> Controller<T> {
             atol,
             paces: Vec::new(),
             peaks: vec![0.0; grid.len()],
+            started_at_zero: Vec::new(),
             errors: vec![T::ZERO; grid.len()],
         }
     }
@@ -72,6 +74,8 @@ impl<T: Real> Controller<T> {
             });
         }
         self.peaks.iter_mut().zip(state).for_each(|(peak, value)| *peak = value.f64().abs());
+        self.started_at_zero.clear();
+        self.started_at_zero.extend(state.iter().map(|&value| value == T::ZERO));
     }
 
     /// A lane's error in tolerances, which is NaN if its step failed, and the worst state.
@@ -93,7 +97,8 @@ impl<T: Real> Controller<T> {
             if !(error + states[1][at].f64()).is_finite() {
                 return (f64::NAN, state);
             }
-            let own_size = magnitude.max(self.peaks[at]).max(NEGLIGIBLE * largest);
+            let least = if self.started_at_zero[at] { NEGLIGIBLE * largest } else { 0.0 };
+            let own_size = magnitude.max(self.peaks[at]).max(least);
             let tolerance = self.atol.unwrap_or(self.rtol * SHARE_OF_PEAK * own_size + noise)
                 + self.rtol * magnitude;
             // A state that leaves 0 as a root of time has the same relative error in any first step.

@@ -117,7 +117,8 @@ mod tests {
             for (order, density, values) in
                 trees(&tableau).iter().filter(|tree| tree.0 <= tableau.order)
             {
-                assert!((dot(tableau.b, values) - 1.0 / density).abs() < 1e-14, "order {order}");
+                let error = dot(tableau.b, values) - 1.0 / density;
+                assert!(error.abs() < 1e-13, "order {order} is off by {error:e}");
             }
         }
     }

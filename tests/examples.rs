@@ -1,0 +1,107 @@
+//! Each example runs as its README says, and finds what its data was simulated with.
+
+mod common;
+
+use std::fs;
+use std::path::Path;
+
+use common::{assert_close, stdout};
+use ml_oracle::{Fit, Scores};
+
+const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+
+/// Runs an example's commands on a copy. Returns its fit, and what the last command printed.
+fn run(example: &str) -> (Fit, String) {
+    let (scratch, folder) = (tempfile::tempdir().unwrap(), Path::new("examples").join(example));
+    fs::create_dir_all(scratch.path().join(&folder)).unwrap();
+    for entry in fs::read_dir(Path::new(ROOT).join(&folder)).unwrap().map(Result::unwrap) {
+        fs::copy(entry.path(), scratch.path().join(&folder).join(entry.file_name())).unwrap();
+    }
+    let mut printed = String::new();
+    for command in fs::read_to_string(scratch.path().join(&folder).join("README.md"))
+        .unwrap()
+        .lines()
+        .filter_map(|line| line.strip_prefix("orc "))
+    {
+        printed = stdout(scratch.path(), &command.split(' ').collect::<Vec<_>>());
+    }
+    (Fit::load(scratch.path().join(folder).join("model.fit")).unwrap(), printed)
+}
+
+fn column(csv: &str) -> Vec<f64> {
+    csv.lines().skip(1).map(|cell| cell.parse().unwrap()).collect()
+}
+
+/// Each true value lies within four standard errors, which are under a tenth of it.
+fn assert_recovers(fit: &Fit, truths: &[(&str, f64)]) {
+    for &(name, truth) in truths {
+        let estimate =
+            fit.summary.estimates.iter().find(|estimate| estimate.parameter == name).unwrap();
+        let error = estimate.std_error.unwrap();
+        assert!(
+            (estimate.value - truth).abs() < 4.0 * error && error < 0.1 * truth,
+            "{estimate:?}"
+        );
+    }
+}
+
+#[test]
+fn every_example_has_a_test() {
+    let folders = fs::read_dir(Path::new(ROOT).join("examples"))
+        .unwrap()
+        .map(Result::unwrap)
+        .filter(|entry| entry.path().is_dir());
+    for folder in folders {
+        assert!(
+            include_str!("examples.rs").contains(&format!("run({:?})", folder.file_name())),
+            "{folder:?}"
+        );
+    }
+}
+
+#[test]
+fn bioreactor() {
+    let (fit, rates) = run("bioreactor");
+    assert_recovers(&fit, &[("Y", 0.42)]);
+    for (s, rate) in
+        column(include_str!("../examples/bioreactor/substrate.csv")).into_iter().zip(column(&rates))
+    {
+        assert_close(rate, 0.7 * s / (1.2 + s + s * s / 12.0), 0.05);
+    }
+}
+
+#[test]
+fn kinetics() {
+    assert_recovers(&run("kinetics").0, &[("k1", 0.08), ("k2", 0.02), ("E1", 55.0), ("E2", 72.0)]);
+}
+
+#[test]
+fn classifier() {
+    let (fit, predictions) = run("classifier");
+    assert!(matches!(fit.summary.test[0].scores, Scores::Classes { accuracy } if accuracy > 0.93));
+    assert!(predictions.starts_with("regime,regime_p_annular,regime_p_bubbly,"));
+}
+
+#[test]
+fn fin() {
+    let (fit, profile) = run("fin");
+    assert_close(common::value(&fit.parameters, "m"), 1.6, 0.02);
+    assert_close(column(&profile)[10], 1.6f64.cosh().recip(), 0.03);
+}
+
+#[test]
+fn the_models_in_the_docs_compile() {
+    let pages =
+        fs::read_dir(Path::new(ROOT).join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let texts: Vec<String> = pages
+        .chain([Path::new(ROOT).join("README.md")])
+        .filter_map(|page| fs::read_to_string(page).ok())
+        .collect();
+    let models: Vec<&str> = texts
+        .iter()
+        .flat_map(|text| text.split("```orc\n").skip(1))
+        .map(|rest| rest.split("```").next().unwrap())
+        .collect();
+    assert!(models.contains(&include_str!("../examples/bioreactor/model.orc")));
+    models.into_iter().for_each(|model| drop(common::compile(model)));
+}

@@ -1,0 +1,101 @@
+//! Saved fits.
+
+mod common;
+
+use common::*;
+use ml_oracle::{Fit, Init, Source, Table, Training};
+
+const MODEL: &str =
+    "const gain = 2; param c = 0 per \"g\"; input x; learn f(x) = dense(3, tanh) |> dense(1);
+                     output y = c + gain * f(x); train { split = none; optimizer = lbfgs(5); }";
+
+fn data() -> Table {
+    file("g,x,y\na,1,2\na,2,5\nb,3,4\nb,4,9\n")
+}
+
+fn predictions(fit: &Fit) -> Vec<f64> {
+    Source::of_fit(fit)
+        .compile()
+        .unwrap()
+        .predict(fit, &data())
+        .unwrap()
+        .numbers("y")
+        .unwrap()
+        .to_vec()
+}
+
+#[test]
+fn a_fit_is_self_contained() {
+    let model = Source::new(MODEL).set("gain", 3.0).compile().unwrap();
+    let fit = model.train(&data(), Training::default()).unwrap();
+    let loaded = Fit::from_bytes(&fit.to_bytes(), "fit").unwrap();
+    assert_eq!(predictions(&loaded), model.predict(&fit, &data()).unwrap().numbers("y").unwrap());
+    assert_eq!(loaded.to_bytes(), fit.to_bytes());
+    // As a start, it brings the scales that its weights belong to.
+    let other = file("g,x,y\na,1,2\n");
+    let objective = model.evaluate(&other, Some(&Init::from(loaded))).unwrap().objective;
+    assert_close(objective, (predictions(&fit)[0] - 2.0).powi(2) / 4.0, 1e-12);
+}
+
+#[test]
+fn a_damaged_fit_is_refused_or_unchanged() {
+    let fit = train(MODEL, &data());
+    let bytes = fit.to_bytes();
+    for place in 0..bytes.len() {
+        assert!(Fit::from_bytes(&bytes[..place], "fit").is_err());
+        let mut damaged = bytes.clone();
+        damaged[place] ^= 1 << (place % 7);
+        assert!(
+            Fit::from_bytes(&damaged, "fit").map_or(true, |loaded| loaded.to_bytes() == bytes),
+            "byte {place}"
+        );
+    }
+}
+
+#[test]
+fn a_fit_of_another_model_is_refused() {
+    let fit = train(MODEL, &data());
+    for (from, to, expected) in
+        [("dense(3", "dense(4", "does not belong"), ("tanh", "sigmoid", "no longer gives")]
+    {
+        let message = compile(&MODEL.replace(from, to)).predict(&fit, &data()).unwrap_err().message;
+        assert!(message.contains(expected), "{message}");
+    }
+}
+
+#[test]
+fn a_later_format_is_named() {
+    let mut bytes = train(MODEL, &data()).to_bytes();
+    let marker = br#"format\":1"#;
+    let place = bytes.windows(marker.len()).position(|window| window == marker).unwrap();
+    bytes[place + marker.len() - 1] = b'7';
+    assert!(Fit::from_bytes(&bytes, "fit").unwrap_err().message.contains("has format 7"));
+}
+
+/// The file must never be saved anew: it stands for every fit of its format.
+#[test]
+fn a_fit_of_format_1_still_opens() {
+    let fit = Fit::load(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fits/format-1.fit")).unwrap();
+    let data = file("run,t,Feed (L/h),X,S\nnew,0,0.05,0.3,8\nnew,5,0.05,,\n");
+    let found = Source::of_fit(&fit).compile().unwrap().predict(&fit, &data).unwrap();
+    assert_close(found.numbers("X").unwrap()[1], 1.76916872, 1e-6);
+}
+
+#[test]
+fn start_values_are_checked() {
+    let model = compile(
+        "param k = 1 in [0, 2]; param w[2] = 0; param c = 0 per \"g\"; input x; output y = k * x + c + w[0];",
+    );
+    let cases = [
+        (r#"{"kk": 1}"#, "no parameter `kk`"),
+        (r#"{"k": 3}"#, "outside its bounds"),
+        (r#"{"w": [1]}"#, "a list of 2 numbers"),
+        (r#"{"k": "1"}"#, "one number"),
+        (r#"{"c": {"z": 1}}"#, "no group `z`"),
+    ];
+    for (json, expected) in cases {
+        let message =
+            model.evaluate(&data(), Some(&Init::from_json(json).unwrap())).unwrap_err().message;
+        assert!(message.contains(expected), "{message}");
+    }
+}
