@@ -24,6 +24,8 @@ pub struct Source {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 pub enum Emit {
+    /// Rust, as `oracle!` generates it
+    Rust,
     /// The loops and kernel calls that a back end translates
     Ir,
     /// Cranelift's IR for this processor
@@ -78,18 +80,18 @@ impl Source {
     pub fn compile(&self) -> Result<Executable, CompileError> {
         let Compiled { model, bodies, .. } = self.lower()?;
         let code = jit::compile(&model, bodies, None).map_err(CompileError::of_back_end)?;
-        Ok(Executable {
-            model,
-            code,
-            source: self.text.clone(),
-            constants: self.options.set.clone(),
-        })
+        Ok(Executable::new(model, code, self.text.clone(), self.options.set.clone()))
     }
 
     pub fn emit(&self, what: Emit) -> Result<String, CompileError> {
         let compiled = self.lower()?;
         let mut text = String::new();
         match what {
+            Emit::Rust => {
+                let stem = std::path::Path::new(&self.name).file_stem().unwrap_or_default();
+                let name = oracle_dsl::type_name(&stem.to_string_lossy());
+                text = compiled.to_rust_file(&name, &self.text, &self.options.set);
+            }
             Emit::Ir => text = compiled.to_string(),
             Emit::Clif => drop(
                 jit::compile(&compiled.model, compiled.bodies, Some(&mut text))

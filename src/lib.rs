@@ -1,22 +1,4 @@
-//! A compiler for hybrid process models: known equations around learned functions.
-//!
-//! ```
-//! # #[cfg(feature = "jit")] {
-//! use ml_oracle::{Table, Training};
-//!
-//! let decay = ml_oracle::compile(
-//!     "param k = 1 in [0, inf];
-//!      time t;
-//!      state c = first(c);
-//!      der(c) = -k * c;
-//!      output c;",
-//! )?;
-//! let data = Table::from_columns([("t", vec![0.0, 1.0, 2.0]), ("c", vec![8.0, 4.0, 2.0])])?;
-//! let fit = decay.train(&data, Training::default())?;
-//! assert!((fit.summary.estimates[0].value - 2f64.ln()).abs() < 1e-5);
-//! # }
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
+#![doc = include_str!("../docs/rust.md")]
 
 #[cfg(feature = "jit")]
 mod compile;
@@ -25,7 +7,47 @@ mod jit;
 
 #[cfg(feature = "jit")]
 pub use compile::{CompileError, Emit, Source, compile};
+/// Compiles the model in a file to Rust, as [`oracle!`] does, and again whenever the file changes.
+///
+/// The path counts from the calling file's folder, or else from the crate's. A model without a
+/// `model` statement is named after its file: `fed-batch.orc` gives `FedBatch`.
+///
+/// ```
+/// use ml_oracle::{Model, Table};
+///
+/// ml_oracle::include_oracle!("examples/bioreactor/model.orc");
+///
+/// let trained = Bioreactor::new().train(&Table::open("examples/bioreactor/runs.csv")?)?;
+/// assert!((0.4..0.6).contains(&trained.parameters().Y));
+/// # Ok::<(), ml_oracle::Error>(())
+/// ```
+pub use oracle_macros::include_oracle;
+/// Compiles a model to Rust.
+///
+/// `model Line;` gives the struct `Line`, which implements [`Model`], and its `LineParameters`,
+/// `LineInputs`, `LineOutputs` and, if it has states, `LineState`.
+///
+/// ```
+/// use ml_oracle::{Model, Table};
+///
+/// ml_oracle::oracle! {
+///     model Line;
+///     param slope = 1;
+///     input x;
+///     output y = slope * x;
+/// }
+///
+/// let data = Table::from_columns([("x", [1.0, 2.0]), ("y", [3.0, 6.0])])?;
+/// let mut predictor = Line::new().train(&data)?.predictor()?;
+/// assert!((predictor.predict(&LineInputs { x: 4.0 })?.y - 12.0).abs() < 1e-6);
+/// # Ok::<(), ml_oracle::Error>(())
+/// ```
+pub use oracle_macros::oracle;
+#[doc(hidden)]
+pub use oracle_runtime::glue;
 pub use oracle_runtime::{
-    Cells, Classes, Column, Doubt, Error, Estimate, Evaluation, Executable, Fit, Init, Metric,
-    Observer, Predictions, Progress, Scores, StageReport, Summary, Table, Tensor, Training, Values,
+    Cells, Classes, Column, Descent, Doubt, Error, Estimate, Evaluation, Executable, Fit, Init,
+    Jacobians, Matrix, Metric, Model, Names, Optimizer, Parameters, Predictions, Predictor,
+    Progress, Record, Scores, Settings, Solver, StageReport, Summary, Table, Tensor, Trained,
+    Training, Values,
 };

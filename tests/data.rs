@@ -3,7 +3,7 @@
 mod common;
 
 use common::*;
-use ml_oracle::{Column, Training};
+use ml_oracle::{Column, Model};
 
 const STATIC: &str = "param k = 2; input x; output y = k * x; minimize sse(y);";
 const DYNAMIC: &str =
@@ -44,7 +44,7 @@ fn a_fault_names_its_line_and_cause() {
             "Feed-rate,y\n1,1\n",
             "did you mean `Feed-rate`?",
         ),
-        ("input x; output class y = [x, x, x];", "x,y\n1,a\n2,b\n", "declared with 3 classes"),
+        ("input x; output class y = [x, x, x];", "x,y\n1,a\n2,b\n", "tells 3 classes apart"),
         (DYNAMIC, "t,u,y\n0,1,1\n1,1,1\n2,1,1\n0,1,1\n", "line 5: time steps back, from 2 to 0"),
         (DYNAMIC, "t,u,y\n0,1,1\n,1,1\n", "line 3: the time is missing"),
         (DYNAMIC, "t,u,y\n0,,1\n1,,1\n", "the input `u` has no value"),
@@ -61,7 +61,7 @@ fn predictions_keep_the_order_of_the_file() {
         "{DYNAMIC} train {{ experiment = \"run\"; optimizer = adam(epochs = 0); }}"
     ));
     let data = file("run,t,u,y\na,2,1,0\nb,0,10,0\na,1,1,0\nb,1,10,0\na,0,1,0\n");
-    let found = model.predict(&model.train(&data, Training::default()).unwrap(), &data).unwrap();
+    let found = model.train(&data).unwrap().predict(&data).unwrap();
     found
         .numbers("y")
         .unwrap()
@@ -73,9 +73,9 @@ fn predictions_keep_the_order_of_the_file() {
 #[test]
 fn a_row_without_an_input_is_left_out_and_named() {
     let (model, data) = (compile(STATIC), file("x,y\n1,3\n,100\n2,6\n"));
-    let fit = model.train(&data, Training::default()).unwrap();
+    let fit = model.train(&data).unwrap();
     assert!(fit.summary.notes[0].contains("line 3 lacks an input"));
-    let found = model.predict(&fit, &data).unwrap();
+    let found = fit.predict(&data).unwrap();
     assert!(found.numbers("y").unwrap()[1].is_nan());
     assert_close(found.numbers("y").unwrap()[2], 6.0, 1e-9);
 }
@@ -85,15 +85,13 @@ fn classes_sort_as_numbers_and_stay_those_of_the_fit() {
     let model = compile(
         "input class grade[3]; output class kind = grade; train { optimizer = adam(epochs = 0); }",
     );
-    let fit =
-        model.train(&file("grade,kind\n10,z\n9,y\n9.0,y\n2,x\n"), Training::default()).unwrap();
+    let fit = model.train(&file("grade,kind\n10,z\n9,y\n9.0,y\n2,x\n")).unwrap();
     assert_eq!(fit.classes["grade"], ["2", "9", "10"]);
-    let found = model.predict(&fit, &file("grade\n10.0\n")).unwrap();
+    let found = fit.predict(&file("grade\n10.0\n")).unwrap();
     assert_eq!(found.columns[0].1, Column::Labels(vec![Some("z".into())]));
     assert_close(found.numbers("kind_p_z").unwrap()[0], 1f64.exp() / (2.0 + 1f64.exp()), 1e-14);
     assert!(
-        model
-            .predict(&fit, &file("grade\n3\n"))
+        fit.predict(&file("grade\n3\n"))
             .unwrap_err()
             .message
             .contains("line 2: column `grade`: `3` is no class")

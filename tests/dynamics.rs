@@ -3,7 +3,7 @@
 mod common;
 
 use common::*;
-use ml_oracle::{Table, Training};
+use ml_oracle::{Model, Table};
 
 /// A model's output `x` at these times.
 fn simulate(model: &str, times: &[f64]) -> Vec<f64> {
@@ -11,8 +11,8 @@ fn simulate(model: &str, times: &[f64]) -> Vec<f64> {
         compile(&format!("time t; output x; minimize 0; {model}")),
         table([("t", times.to_vec())]),
     );
-    let fit = model.train(&data, Training::default()).unwrap();
-    model.predict(&fit, &data).unwrap().numbers("x").unwrap().to_vec()
+    let fit = model.train(&data).unwrap();
+    fit.predict(&data).unwrap().numbers("x").unwrap().to_vec()
 }
 
 /// The solution is `exp(sin(t))`.
@@ -145,7 +145,7 @@ fn inputs_are_held_interpolated_or_dosed() {
          der(a) = held; der(b) = ramp; jump(c) = dose; der(d) = if ramp > 3 { 1 } else { 0 };
          output a, b, c, d; output before = lag(held, 1); minimize 0;",
     );
-    let found = model.predict(&model.train(&data, Training::default()).unwrap(), &data).unwrap();
+    let found = model.train(&data).unwrap().predict(&data).unwrap();
     let expected = [
         ("a", [0.0, 1.0, 1.0, 3.0, 5.0]),
         ("b", [0.0, 1.0, 1.0, 9.0, 15.0]),

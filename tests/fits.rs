@@ -3,7 +3,7 @@
 mod common;
 
 use common::*;
-use ml_oracle::{Fit, Init, Source, Table, Training};
+use ml_oracle::{Fit, Init, Model, Source, Table};
 
 const MODEL: &str =
     "const gain = 2; param c = 0 per \"g\"; input x; learn f(x) = dense(3, tanh) |> dense(1);
@@ -17,7 +17,9 @@ fn predictions(fit: &Fit) -> Vec<f64> {
     Source::of_fit(fit)
         .compile()
         .unwrap()
-        .predict(fit, &data())
+        .with_fit(fit.clone())
+        .unwrap()
+        .predict(&data())
         .unwrap()
         .numbers("y")
         .unwrap()
@@ -27,9 +29,9 @@ fn predictions(fit: &Fit) -> Vec<f64> {
 #[test]
 fn a_fit_is_self_contained() {
     let model = Source::new(MODEL).set("gain", 3.0).compile().unwrap();
-    let fit = model.train(&data(), Training::default()).unwrap();
+    let fit = model.train(&data()).unwrap();
     let loaded = Fit::from_bytes(&fit.to_bytes(), "fit").unwrap();
-    assert_eq!(predictions(&loaded), model.predict(&fit, &data()).unwrap().numbers("y").unwrap());
+    assert_eq!(predictions(&loaded), fit.predict(&data()).unwrap().numbers("y").unwrap());
     assert_eq!(loaded.to_bytes(), fit.to_bytes());
     // As a start, it brings the scales that its weights belong to.
     let other = file("g,x,y\na,1,2\n");
@@ -55,11 +57,25 @@ fn a_damaged_fit_is_refused_or_unchanged() {
 #[test]
 fn a_fit_of_another_model_is_refused() {
     let fit = train(MODEL, &data());
-    for (from, to, expected) in
-        [("dense(3", "dense(4", "does not belong"), ("tanh", "sigmoid", "no longer gives")]
-    {
-        let message = compile(&MODEL.replace(from, to)).predict(&fit, &data()).unwrap_err().message;
-        assert!(message.contains(expected), "{message}");
+    let load = |from, to| compile(&MODEL.replace(from, to)).with_fit(Fit::clone(&fit));
+    // The last differs only far from the data.
+    for (from, to) in [
+        ("dense(3", "dense(4"),
+        ("tanh", "sigmoid"),
+        ("gain = 2", "gain = 2.000001"),
+        ("f(x);", "f(min(x, 99));"),
+    ] {
+        assert!(load(from, to).unwrap_err().message.contains("does not belong"));
+    }
+    assert!(
+        load("split", "scaling = none; split").unwrap_err().message.contains("no longer gives")
+    );
+    for (from, to) in [
+        ("c = 0", "c = 1 in [0, 9]"),
+        ("split", "precision = f32; split"),
+        ("input", "model M; input"),
+    ] {
+        load(from, to).unwrap();
     }
 }
 
@@ -77,7 +93,8 @@ fn a_later_format_is_named() {
 fn a_fit_of_format_1_still_opens() {
     let fit = Fit::load(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fits/format-1.fit")).unwrap();
     let data = file("run,t,Feed (L/h),X,S\nnew,0,0.05,0.3,8\nnew,5,0.05,,\n");
-    let found = Source::of_fit(&fit).compile().unwrap().predict(&fit, &data).unwrap();
+    let found =
+        Source::of_fit(&fit).compile().unwrap().with_fit(fit).unwrap().predict(&data).unwrap();
     assert_close(found.numbers("X").unwrap()[1], 1.76916872, 1e-6);
 }
 

@@ -1,46 +1,20 @@
 //! On random models, the interpreter, the compiled code and finite differences agree.
 
+#[path = "common/columns.rs"]
+mod columns;
 mod common;
 #[path = "common/programs.rs"]
 mod programs;
 
+use columns::{INPUTS, OUTPUTS, columns};
 use common::{assert_close, compile, init};
-use ml_oracle::{Executable, Table, Training, Values};
+use ml_oracle::{Executable, Model, Table, Values};
 use oracle_abi::Column;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 
-const INPUTS: [&str; 7] = ["x", "z", "v0", "v1", "v2", "v3", "v4"];
-const OUTPUTS: [&str; 3] = ["y", "pair0", "pair1"];
-
-type Columns = Vec<(&'static str, Vec<f64>)>;
-
-/// Experiments of these lengths, with some measurements missing.
-fn columns(random: &mut Pcg64, lengths: &[usize]) -> Columns {
-    let rows: Vec<(usize, usize)> = lengths
-        .iter()
-        .enumerate()
-        .flat_map(|(run, &length)| (0..length).map(move |row| (run, row)))
-        .collect();
-    let mut draw = |missing: f64| {
-        rows.iter()
-            .map(|_| {
-                if random.random_bool(missing) { f64::NAN } else { random.random_range(-1.0..1.0) }
-            })
-            .collect()
-    };
-    let mut columns: Columns = INPUTS.map(|name| (name, draw(0.0))).into();
-    columns.extend(OUTPUTS.map(|name| (name, draw(0.2))));
-    columns.push(("run", rows.iter().map(|&(run, _)| run as f64).collect()));
-    columns.push((
-        "t",
-        rows.iter().map(|&(run, row)| row as f64 * (0.2 + 0.03 * run as f64)).collect(),
-    ));
-    columns
-}
-
 fn start(model: &Executable, data: &Table) -> Values {
-    model.train(data, Training::default()).unwrap().parameters
+    model.train(data).unwrap().parameters()
 }
 
 fn flat(values: &Values) -> Vec<f64> {
@@ -103,7 +77,7 @@ fn static_models_match_the_interpreter_and_differences() {
             Column::First { .. } => unreachable!(),
         };
         let rows: Vec<Vec<f64>> = (0..columns[0].1.len())
-            .map(|row| model.model.columns.iter().map(|column| cell(column, row)).collect())
+            .map(|row| model.description().columns.iter().map(|column| cell(column, row)).collect())
             .collect();
         assert_close(found.objective, reference.interpret(&flat(&at), &rows).unwrap(), 1e-11);
         check_gradient(&source, random, &at, &found.gradient, |values| {
@@ -139,7 +113,7 @@ fn dynamic_models_match_differences_in_one_lane_and_in_many() {
         let source = dynamic(seed, &format!("solver = {solver}; optimizer = adam(epochs = 0);"));
         let (model, columns) = (compile(&source), columns(random, &[6, 1, 4, 5, 3]));
         let data = Table::from_columns(columns.clone()).unwrap();
-        let fit = model.train(&data, Training::default()).unwrap();
+        let fit = model.train(&data).unwrap();
         let (at, start) = (fit.parameters.clone(), fit.into());
         let together = model.evaluate(&data, Some(&start)).unwrap();
         check_gradient(&source, random, &at, &together.gradient, |values| {
@@ -194,7 +168,7 @@ fn least_squares_ends_where_the_gradient_vanishes() {
             flat(gradient).iter().fold(0.0, |size: f64, &slope| size.hypot(slope))
         };
         let before = length(&model.evaluate(&data, None).unwrap().gradient);
-        let fit = model.train(&data, Training::default()).unwrap();
+        let fit = model.train(&data).unwrap();
         if fit.summary.stages[0].ending == "converged" {
             let after = length(&model.evaluate(&data, Some(&fit.into())).unwrap().gradient);
             assert!(

@@ -3,7 +3,7 @@
 mod common;
 
 use common::*;
-use ml_oracle::{Doubt, Fit, Scores, Table, Training};
+use ml_oracle::{Doubt, Fit, Model, Scores, Table, Training};
 use rand::SeedableRng;
 use rand_pcg::Pcg64;
 
@@ -202,9 +202,8 @@ fn penalties_act_on_the_standardised_network() {
     let model = compile(
         "input x; learn f(x) = dense(1); output y = f(x); minimize mse(y) + 2 * l2(f); train { split = none; }",
     );
-    let fit = model.train(&table([("x", x), ("y", y)]), Training::default()).unwrap();
-    let found =
-        model.predict_function(&fit, "f", &table([("x", vec![centre, centre + 1.0])])).unwrap();
+    let fit = model.train(&table([("x", x), ("y", y)])).unwrap();
+    let found = fit.predict_function("f", &table([("x", vec![centre, centre + 1.0])])).unwrap();
     let f = found.numbers("f").unwrap();
     assert_close(f[1] - f[0], slope * deviation / (deviation + 2.0), 1e-8);
 }
@@ -230,12 +229,8 @@ fn validation_stops_a_network_at_its_best_step() {
         losses.extend(progress.validation);
         std::ops::ControlFlow::Continue(())
     };
-    let fit = model
-        .train(
-            &table([("x", x), ("y", y)]),
-            Training { observer: Some(observer), ..Training::default() },
-        )
-        .unwrap();
+    let fit =
+        model.train_with(&table([("x", x), ("y", y)]), Training::new().observe(observer)).unwrap();
     let best = losses.iter().copied().fold(f64::INFINITY, f64::min);
     assert!(losses[losses.len() - 1] > best && losses.len() < 100);
     assert_close(rmse(&fit.summary.validation).powi(2), best, 1e-10);
@@ -266,7 +261,7 @@ fn the_default_split_depends_on_the_experiments() {
             |cell: fn(usize) -> usize| (0..20 * experiments).map(|row| cell(row) as f64).collect();
         let data = table([("run", column(|row| row / 20)), ("x", column(|row| row % 20))]);
         let model = "state x = 0; learn f(x) = dense(1); next(x) = x + f(x); output x; train { experiment = \"run\"; optimizer = adam(epochs = 0); }";
-        let summary = train(model, &data).summary;
+        let summary = train(model, &data).into_fit().summary;
         [summary.train, summary.validation, summary.test]
             .map(|metrics| metrics.first().map_or(0, |metric| metric.rows))
     };
@@ -281,11 +276,8 @@ fn an_unseen_experiment_warms_up_or_takes_the_mean() {
         let model = compile(&format!(
             "param c = 0 per experiment; output y = c; train {{ experiment = \"run\"; {settings} }}"
         ));
-        let metrics = model
-            .train(&data, Training { test: Some(&test), ..Training::default() })
-            .unwrap()
-            .summary
-            .test;
+        let metrics =
+            model.train_with(&data, Training::new().test(&test)).unwrap().into_fit().summary.test;
         (metrics[0].rows, (1e6 * rmse(&metrics)).round() / 1e6)
     };
     assert_eq!([score("warmup = 1;"), score("washout = 1;")], [(2, 1.0), (2, 6.0)]);

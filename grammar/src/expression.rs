@@ -27,23 +27,34 @@ pub fn expression(pair: Pair, depth: usize) -> Result<Expr> {
     climb(&mut tokens.peekable(), 0, depth)
 }
 
-fn infix(symbol: &str) -> (Infix, u8) {
-    match symbol {
-        "|>" => (Infix::Pipe, 1),
-        "||" => (Infix::Or, 2),
-        "&&" => (Infix::And, 3),
-        "==" => (Infix::Equal, COMPARISON),
-        "!=" => (Infix::NotEqual, COMPARISON),
-        "<" => (Infix::Less, COMPARISON),
-        "<=" => (Infix::LessEqual, COMPARISON),
-        ">" => (Infix::Greater, COMPARISON),
-        ">=" => (Infix::GreaterEqual, COMPARISON),
-        "+" => (Infix::Add, 5),
-        "-" => (Infix::Subtract, 5),
-        "*" => (Infix::Multiply, 6),
-        "/" => (Infix::Divide, 6),
-        _ => (Infix::Power, PREFIX + 1),
+/// Each operator with its symbol and its strength.
+const OPERATORS: [(Infix, &str, u8); 14] = [
+    (Infix::Pipe, "|>", 1),
+    (Infix::Or, "||", 2),
+    (Infix::And, "&&", 3),
+    (Infix::Equal, "==", COMPARISON),
+    (Infix::NotEqual, "!=", COMPARISON),
+    (Infix::Less, "<", COMPARISON),
+    (Infix::LessEqual, "<=", COMPARISON),
+    (Infix::Greater, ">", COMPARISON),
+    (Infix::GreaterEqual, ">=", COMPARISON),
+    (Infix::Add, "+", 5),
+    (Infix::Subtract, "-", 5),
+    (Infix::Multiply, "*", 6),
+    (Infix::Divide, "/", 6),
+    (Infix::Power, "^", PREFIX + 1),
+];
+
+impl Infix {
+    pub fn symbol(self) -> &'static str {
+        OPERATORS.iter().find(|(infix, ..)| *infix == self).expect("every operator is listed").1
     }
+}
+
+fn infix(symbol: &str) -> (Infix, u8) {
+    let &(infix, _, strength) =
+        OPERATORS.iter().find(|(_, own, _)| *own == symbol).expect("the grammar has no other");
+    (infix, strength)
 }
 
 /// Reads an operand and the operators that bind at least as tightly as `least`.

@@ -25,17 +25,25 @@ pub const MAX_NESTING: usize = 100;
 /// How many operators an expression may chain, those of the expressions around it included.
 pub const MAX_CHAIN: usize = 5000;
 
-/// Parses a model into its statements.
-pub fn parse(source: &str) -> Result<Vec<Statement>, SyntaxError> {
+pub fn parse(source: &str) -> Result<Tree, SyntaxError> {
     nesting::check(source)?;
     let model = Grammar::parse(Rule::model, source).map_err(|e| error::explain(source, &e))?;
-    let mut statements = Vec::new();
-    for pair in model.flat_map(|model| model.into_inner()) {
-        if pair.as_rule() == Rule::statement {
-            statement::read(pair, &mut statements)?;
-        }
+    let (mut tree, mut end) = (Tree { statements: Vec::new(), docs: Vec::new() }, 0);
+    for pair in
+        model.flat_map(|model| model.into_inner()).filter(|pair| pair.as_rule() == Rule::statement)
+    {
+        let span = pairs::span(&pair);
+        let lines = source[end..span.start]
+            .lines()
+            .map(str::trim_start)
+            .filter(|line| !line.starts_with("////"));
+        let doc: Vec<String> =
+            lines.filter_map(|line| line.strip_prefix("///")).map(str::to_owned).collect();
+        statement::read(pair, &mut tree.statements)?;
+        tree.docs.resize(tree.statements.len(), doc);
+        end = span.end;
     }
-    Ok(statements)
+    Ok(tree)
 }
 
 /// The words that start a statement.

@@ -21,6 +21,13 @@ pub struct Word {
     pub span: Span,
 }
 
+#[derive(Debug)]
+pub struct Tree {
+    pub statements: Vec<Statement>,
+    /// For each statement, the lines of the `///` comments above it.
+    pub docs: Vec<Vec<String>>,
+}
+
 /// One declaration. `input a, b;` and `output a, b;` give one for each name.
 #[derive(Debug)]
 pub enum Statement {

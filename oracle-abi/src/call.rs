@@ -1,5 +1,9 @@
 //! How compiled code is called.
 
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
 /// A kernel may read, and write back unchanged, this many values past the end of its operand.
 /// Every buffer is that much longer than its contents.
 pub const SLACK: usize = 16;
@@ -20,7 +24,7 @@ pub struct Call<'a, T> {
 }
 
 /// A function's place in [`Program::functions`](crate::Program::functions).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FunctionId(pub usize);
 
 /// A model's functions in one precision. They never allocate.
@@ -29,7 +33,8 @@ pub trait Functions<T>: Send + Sync {
 }
 
 /// What a back end makes of a model.
+#[derive(Clone)]
 pub enum Code {
-    F32(Box<dyn Functions<f32>>),
-    F64(Box<dyn Functions<f64>>),
+    F32(Arc<dyn Functions<f32>>),
+    F64(Arc<dyn Functions<f64>>),
 }

@@ -1,7 +1,9 @@
 //! The precompiled kernels that compiled code calls, and their shapes.
 
+use serde::{Deserialize, Serialize};
+
 /// A size that is fixed, or is the call's [`count`](crate::Call::count).
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Size {
     Fixed(usize),
     Count,
@@ -20,7 +22,7 @@ impl Size {
 /// What a matrix product is added to.
 ///
 /// All but `Accumulate` may overwrite the rest of the last vector of each row of the result.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Addend {
     Nothing,
     /// `bias[i]` in row `i`.
@@ -32,7 +34,7 @@ pub enum Addend {
 }
 
 /// How a product reads its right factor, which decides what it puts side by side in a vector.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Form {
     /// `c[i][j] = Σ a[i * a_row + k * a_depth] * b[k * b_step + j]`.
     Broadcast,
@@ -45,7 +47,7 @@ pub enum Form {
 }
 
 /// A function that a product of one lane applies while its result is still in registers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Activation {
     Tanh,
     Sigmoid,
@@ -54,7 +56,7 @@ pub enum Activation {
 
 /// A matrix product over `i < rows`, `j < columns` and `k < depth`. Row `i` of the result starts
 /// at `i * c_row`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Product {
     pub form: Form,
     pub addend: Addend,
@@ -70,7 +72,7 @@ pub struct Product {
 }
 
 /// A function that takes more than an instruction.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Transcendental {
     Exp,
     Log,
@@ -91,10 +93,28 @@ pub enum Transcendental {
 
 /// A function applied to `rows` runs of `columns` values, which start `stride` apart. It may
 /// overwrite the rest of the last vector of each run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Map {
     pub function: Transcendental,
     pub rows: usize,
     pub columns: Size,
     pub stride: usize,
+}
+
+/// The buffers of a [`Call`](crate::Call).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Buffer {
+    Shared,
+    Frame,
+    Work,
+    Sums,
+}
+
+/// A call of a kernel from generated Rust, with the buffer and the offset of each operand.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum KernelCall {
+    /// `a`, `b`, `bias` and `c`.
+    Product(Product, [(Buffer, usize); 4]),
+    /// `x`, `y` and the result.
+    Map(Map, [(Buffer, usize); 3]),
 }

@@ -2,11 +2,15 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Program, Settings};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Model {
     pub name: Option<String>,
+    /// A hash of the statements that give a fit its meaning. It is the same in every release.
+    pub identity: u64,
     pub precision: Precision,
     pub parameters: Vec<Parameter>,
     pub learned: Vec<Learned>,
@@ -23,14 +27,14 @@ pub struct Model {
     pub program: Program,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Precision {
     F32,
     #[default]
     F64,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Parameter {
     pub name: String,
     /// Empty for a scalar; rows and columns for a matrix.
@@ -38,7 +42,9 @@ pub struct Parameter {
     /// Where its values start: among the shared ones, or among a row's own if it has `per`.
     pub offset: usize,
     pub start: Start,
+    #[serde(with = "bound")]
     pub lower: f64,
+    #[serde(with = "bound")]
     pub upper: f64,
     pub per: Option<Per>,
 }
@@ -54,7 +60,7 @@ impl Parameter {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Start {
     Given(Vec<f64>),
     /// Uniform within this distance of 0.
@@ -64,14 +70,14 @@ pub enum Start {
 }
 
 /// What a parameter has one value for.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Per {
     Experiment,
     Column(String),
 }
 
 /// A learned function. It computes `offset + size * network((x - centre) * factor)`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Learned {
     pub name: String,
     pub arguments: Vec<Argument>,
@@ -88,6 +94,17 @@ pub struct Learned {
     pub calls: usize,
     /// Whether states change through it.
     pub drives_states: bool,
+    pub ending: Ending,
+}
+
+/// What a network's last activation promises of its result, which scaling must keep.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Ending {
+    Linear,
+    /// It may take any size, but no offset.
+    Positive,
+    /// It is left as it is.
+    Shaped,
 }
 
 impl Learned {
@@ -111,7 +128,7 @@ impl Learned {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Argument {
     pub name: String,
     pub width: usize,
@@ -121,14 +138,14 @@ pub struct Argument {
 }
 
 /// Which columns of a file hold a variable.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Headers {
     Named(Vec<String>),
     /// All from the first to the last, in the file's order.
     Run(String, String),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Input {
     pub name: String,
     pub headers: Headers,
@@ -136,7 +153,7 @@ pub struct Input {
     pub kind: InputKind,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum InputKind {
     /// Keeps its value until the next row that has one.
     Held,
@@ -147,7 +164,7 @@ pub enum InputKind {
     Class,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Output {
     pub name: String,
     pub headers: Headers,
@@ -166,13 +183,13 @@ impl Output {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Quantity {
     pub name: String,
     pub width: usize,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct State {
     pub name: String,
     /// The column that measures it directly.
@@ -180,7 +197,7 @@ pub struct State {
     pub has_der: bool,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Time {
     pub name: String,
     pub clock: Clock,
@@ -188,13 +205,13 @@ pub struct Time {
     pub start: Option<f64>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Clock {
     Column(String),
     Every(f64),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Column {
     /// An input's value `lag` rows earlier.
     Input { input: usize, element: usize, lag: usize },
@@ -202,4 +219,25 @@ pub enum Column {
     Observed { output: usize, element: usize },
     /// The first measured value in the row's experiment.
     First { output: usize, element: usize },
+}
+
+impl Model {
+    /// The columns that a caller gives for one row, after the time: the inputs and their lags.
+    pub fn input_columns(&self) -> impl Iterator<Item = usize> + Clone {
+        (0..self.columns.len())
+            .filter(|&column| matches!(self.columns[column], Column::Input { .. }))
+    }
+}
+
+/// As text, since JSON has no infinity.
+mod bound {
+    use serde::{Deserialize, Deserializer, Serializer, de};
+
+    pub fn serialize<S: Serializer>(bound: &f64, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(bound)
+    }
+
+    pub fn deserialize<'a, D: Deserializer<'a>>(deserializer: D) -> Result<f64, D::Error> {
+        String::deserialize(deserializer)?.parse().map_err(de::Error::custom)
+    }
 }

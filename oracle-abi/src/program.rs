@@ -3,10 +3,13 @@
 //! A lane buffer is a list of slots, each [`Stage::stride`] values long: one for each lane.
 
 use std::ops::Range;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
 
 use crate::FunctionId;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Program {
     pub functions: Vec<Function>,
     pub shared: Shared,
@@ -27,6 +30,8 @@ pub struct Program {
     pub dynamics: Option<Dynamics>,
     /// The outputs, then the shown quantities.
     pub predict: Stage,
+    /// The outputs in one lane, with derivatives with respect to the columns.
+    pub predict_one: Stage,
     /// Each state's rate of change, then the outputs, then the arguments of every call of each
     /// learned function.
     pub survey: Stage,
@@ -36,7 +41,7 @@ pub struct Program {
 
 /// How long the buffers of a call must be, before their [slack](crate::SLACK). One that is not
 /// used has length 0, and needs none.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Function {
     pub name: String,
     /// The most lanes that it takes.
@@ -49,7 +54,7 @@ pub struct Function {
 }
 
 /// The layout of the `shared` buffer. Up to `totals.end`, `sums` has the same.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Shared {
     /// How many parameters there are without `per`. They come first.
     pub parameters: usize,
@@ -67,7 +72,7 @@ pub struct Shared {
 }
 
 /// The functions that run once in an evaluation, outside all lanes.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Once {
     /// Computes the shared values that lanes read.
     pub prepare: Option<FunctionId>,
@@ -84,7 +89,7 @@ pub struct Once {
 /// Some of a model's expressions, evaluated in lanes.
 ///
 /// The frame's slots are the states, the feeds, the results, and then the stage's own.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Stage {
     pub stride: usize,
     pub states: usize,
@@ -96,14 +101,14 @@ pub struct Stage {
     pub frame: usize,
     pub forward: Option<FunctionId>,
     /// Reads the results' cotangents from the first slots of `work`, writes those of the states
-    /// and of all locals to the next, and adds to `sums`.
+    /// and of all locals, or of all columns, to the next, and adds to `sums`.
     pub reverse: Option<FunctionId>,
     /// Completes `sums` after any number of reverse passes.
     pub collect: Option<FunctionId>,
 }
 
 /// What the runtime puts into a slot of a frame.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Feed {
     Time,
     Column(usize),
@@ -116,7 +121,7 @@ pub enum Feed {
 }
 
 /// A set of points that terms sum over.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Domain {
     pub points: Points,
     /// Places in [`Program::terms`], in the order of the stage's results.
@@ -128,7 +133,7 @@ pub struct Domain {
     pub residual_terms: Vec<usize>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Points {
     Rows,
     /// Quasi-random points within these ranges.
@@ -137,7 +142,7 @@ pub enum Points {
     Groups(usize),
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Term {
     pub domain: usize,
     /// For each number that a point adds, the columns that must be present.
@@ -145,37 +150,39 @@ pub struct Term {
 }
 
 /// The squares outside all domains.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Squares {
     pub penalties: Vec<Penalty>,
 }
 
 /// `weight` times the sum of the squares of some active shared values.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Penalty {
     pub values: Range<usize>,
     pub weight: f64,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Likelihood {
     /// One of the terms that are negative log-likelihoods. The objective's derivative with
     /// respect to it tells a mean, or any other multiple, from the sum.
     pub term: usize,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Dynamics {
     /// For one experiment.
-    pub single: Flow,
+    pub single: Arc<Flow>,
     /// For several side by side.
-    pub block: Flow,
+    pub block: Arc<Flow>,
+    /// For a controller: one lane, and derivatives with respect to the columns.
+    pub control: Arc<Flow>,
     /// For each condition on time, whether it holds and the difference of its sides.
     pub switches: Stage,
 }
 
 /// The stages that move the state. The results of each are a whole state or its rate.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Flow {
     pub start: Stage,
     pub rates: Option<Stage>,

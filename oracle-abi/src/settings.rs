@@ -1,20 +1,38 @@
 //! The `train` block.
 
-#[derive(Clone, Debug, PartialEq)]
+use serde::{Deserialize, Serialize};
+
+/// The most points of a box, and the most fixed steps between two rows.
+pub const MOST_POINTS: usize = 65_536;
+pub const MOST_STEPS: usize = 100_000;
+
+/// The settings of a `train` block.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Settings {
+    /// The file that `orc` reads. In Rust, the data is an argument.
     pub data: Option<String>,
+    /// The column that tells experiments apart.
     pub experiment: Option<String>,
     /// The shares of training, validation and test rows; `None` chooses them from the model.
     pub split: Option<[f64; 3]>,
+    /// The first rows of a new experiment, from which it sets its own values.
     pub warmup: usize,
+    /// The first rows of each experiment, which the objective leaves out.
     pub washout: usize,
-    /// Empty chooses from the model.
+    /// The stages of training. Empty chooses from the model.
     pub optimizer: Vec<Optimizer>,
+    /// What integrates each `der`.
     pub solver: Solver,
+    /// How many starts to train from.
     pub starts: usize,
+    /// Whether networks are scaled to the data.
     pub scaling: bool,
+    /// Whether rows are shuffled.
     pub shuffle: bool,
+    /// Decides every random choice.
     pub seed: u64,
+    /// How many points a mean over a box takes.
     pub points: usize,
 }
 
@@ -37,7 +55,8 @@ impl Default for Settings {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// One stage of training.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Optimizer {
     Adam(Descent),
     Sgd(Descent),
@@ -45,7 +64,8 @@ pub enum Optimizer {
     LeastSquares { iterations: Option<usize> },
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// The settings of Adam and of plain gradient descent.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Descent {
     pub rate: f64,
     /// The rate falls geometrically to this.
@@ -54,7 +74,14 @@ pub struct Descent {
     pub batch: Option<usize>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+impl Default for Descent {
+    fn default() -> Self {
+        Descent { rate: 1e-3, final_rate: None, epochs: 100, batch: None }
+    }
+}
+
+/// What integrates each `der`. Saved fits hold it under these names.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Solver {
     Rk4 {
         steps: usize,

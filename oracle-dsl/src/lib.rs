@@ -15,10 +15,12 @@ pub mod loops;
 mod print;
 mod program;
 mod reference;
+mod rust;
 mod schedule;
 
 pub use diagnostic::{Diagnostic, Diagnostics};
 pub use oracle_grammar::Span;
+pub use rust::type_name;
 
 use oracle_abi::Model;
 
@@ -37,6 +39,7 @@ pub struct Compiled {
     /// The body of each of the model's functions.
     pub bodies: Vec<Vec<loops::Instruction>>,
     equations: check::Equations,
+    docs: rust::Docs,
 }
 
 /// Compiles a model, or says all that is wrong with it.
@@ -53,8 +56,8 @@ pub fn compile(source: &str, options: &Options) -> Result<Compiled, Diagnostics>
 }
 
 fn pipeline(source: &str, options: &Options) -> Result<Compiled, Diagnostics> {
-    let statements = oracle_grammar::parse(source).map_err(|e| Diagnostic::syntax(source, e))?;
-    let (mut model, mut equations) = check::check(&statements, options)?;
+    let tree = oracle_grammar::parse(source).map_err(|e| Diagnostic::syntax(source, e))?;
+    let (mut model, mut equations) = check::check(&tree.statements, options)?;
     let bodies = program::assemble(&mut model, &mut equations);
     if model
         .program
@@ -68,5 +71,5 @@ fn pipeline(source: &str, options: &Options) -> Result<Compiled, Diagnostics> {
             .help("use fewer or narrower vectors and layers")
             .into());
     }
-    Ok(Compiled { model, bodies, equations })
+    Ok(Compiled { model, bodies, equations, docs: rust::Docs::of(tree) })
 }

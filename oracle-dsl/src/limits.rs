@@ -14,12 +14,14 @@ pub const NODES: usize = 200_000;
 pub const MEMORY: usize = 200_000_000;
 /// How deep expressions nest, through the names and functions that they use.
 pub const DEPTH: usize = 6000;
+/// The conditions and kinks on time in all `der`s.
+pub const SWITCHES: usize = 128;
 /// The ranges of a box.
 pub const DIMENSIONS: usize = 64;
 /// The points in a box.
-pub const POINTS: usize = 65_536;
+pub const POINTS: usize = oracle_abi::MOST_POINTS;
 /// The steps of `rk4` between two rows.
-pub const STEPS: usize = 100_000;
+pub const STEPS: usize = oracle_abi::MOST_STEPS;
 /// Any other count, such as epochs or rows.
 pub const COUNT: usize = 1_000_000_000;
 

@@ -1,17 +1,9 @@
 //! The loop IR. Layout, buffers and kernel calls are all decided: a back end is one `match`.
 
+pub use oracle_abi::Buffer;
 use oracle_abi::{Map, Product};
 
 pub use crate::graph::{Binary, Unary};
-
-/// The buffers of a [`Call`](oracle_abi::Call).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Buffer {
-    Shared,
-    Frame,
-    Work,
-    Sums,
-}
 
 /// Element `i` of lane `l` is at `offset + i * step + l`, or without `l` if not `lanes`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -37,6 +29,8 @@ impl Place {
 #[derive(Clone, Debug)]
 pub enum Instruction {
     Loop(Loop),
+    /// Says in the model's words what the next instruction computes.
+    Remark(String),
     /// `c = a * b + bias`. Without a bias, `bias` repeats `a`.
     Product {
         shape: Product,
@@ -69,6 +63,8 @@ pub struct Loop {
     pub width: usize,
     pub lanes: bool,
     pub body: Vec<Step>,
+    /// What some of the steps' results are called in the model.
+    pub names: Vec<(Register, String)>,
 }
 
 /// The result of the step at this place in the body.
@@ -84,4 +80,23 @@ pub enum Step {
     MultiplyAdd(Register, Register, Register),
     Select(Register, Register, Register),
     Store(Place, Register),
+}
+
+impl Step {
+    pub fn operands(&self) -> impl Iterator<Item = Register> + use<> {
+        let operands = match *self {
+            Step::Number(_) | Step::Load(_) => [None; 3],
+            Step::Unary(_, x) | Step::Store(_, x) => [Some(x), None, None],
+            Step::Binary(_, a, b) => [Some(a), Some(b), None],
+            Step::MultiplyAdd(a, b, c) | Step::Select(a, b, c) => [a, b, c].map(Some),
+        };
+        operands.into_iter().flatten()
+    }
+
+    pub fn place(&self) -> Option<Place> {
+        match *self {
+            Step::Load(place) | Step::Store(place, _) => Some(place),
+            _ => None,
+        }
+    }
 }

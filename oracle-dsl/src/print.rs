@@ -41,6 +41,7 @@ impl Display for Instruction {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         match self {
             Instruction::Loop(fused) => fused.fmt(f),
+            Instruction::Remark(words) => write!(f, "// {words}"),
             Instruction::Dot { length, a, b, bias, c } => {
                 write!(f, "{} = dot<{length}>({}, {})", start(c), start(a), start(b))?;
                 bias.iter().try_for_each(|bias| write!(f, " + {}", start(bias)))

@@ -41,7 +41,7 @@ fn a_condition_on_time_becomes_a_switch() {
 fn derivatives_nest_and_simplify() {
     insta::assert_snapshot!(listing(
         "input x; output y = diff(diff(x^3 + sin(x), x), x);",
-        &["predict"]
+        &["predict "]
     ));
 }
 

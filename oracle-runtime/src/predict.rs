@@ -81,15 +81,30 @@ pub fn most_likely(logits: &[Vec<f64>], row: usize) -> Option<usize> {
 }
 
 fn probabilities(logits: &[Vec<f64>], row: usize) -> Vec<f64> {
-    let largest = all_logits(logits, row).fold(f64::NEG_INFINITY, f64::max);
-    let odds = all_logits(logits, row)
-        .map(|logit| if logit == largest { 1.0 } else { (logit - largest).exp() });
-    let total: f64 = odds.clone().sum();
-    odds.map(|odds| odds / total).collect()
+    let mut numbers: Vec<f64> = all_logits(logits, row).collect();
+    to_probabilities(&mut numbers);
+    numbers
+}
+
+/// Turns a logit for each class into its probability.
+pub fn to_probabilities(numbers: &mut [f64]) {
+    let largest = numbers.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+    for logit in numbers.iter_mut() {
+        *logit = if *logit == largest { 1.0 } else { (*logit - largest).exp() };
+    }
+    let total: f64 = numbers.iter().sum();
+    numbers.iter_mut().for_each(|odds| *odds /= total);
+}
+
+/// The place of the learned function with this name.
+pub fn learned_function(model: &Model, name: &str) -> Result<usize> {
+    model.learned.iter().position(|learned| learned.name == name).ok_or_else(|| {
+        Error::new(format!("the model learns no function {}", quoted(name)))
+            .suggest(name, model.learned.iter().map(|learned| learned.name.as_str()))
+    })
 }
 
 pub(crate) fn outputs<T: Real>(typed: Typed<T>, fit: &Fit, table: &Table) -> Result<Predictions> {
-    check(typed, fit)?;
     let (model, mut classes) = (typed.model, fit.classes.clone());
     let loaded = load(model, table, Purpose::Prediction, &mut classes)?;
     let mut unseen = Unseen::new(typed, loaded.data, None)?;
@@ -110,7 +125,11 @@ pub(crate) fn outputs<T: Real>(typed: Typed<T>, fit: &Fit, table: &Table) -> Res
         data.lines.iter().map(|line| loaded.lines.partition_point(|other| other < line)).collect();
     let columns = columns.into_iter().map(|column| {
         let mut in_file_order = vec![f64::NAN; loaded.lines.len()];
-        places.iter().zip(column).for_each(|(&place, value)| in_file_order[place] = value);
+        places
+            .iter()
+            .zip(column)
+            .filter(|(_, value)| value.is_finite())
+            .for_each(|(&place, value)| in_file_order[place] = value);
         in_file_order
     });
     Ok(named(model, &classes, columns, notes))
@@ -154,12 +173,7 @@ pub(crate) fn function<T: Real>(
     table: &Table,
 ) -> Result<Predictions> {
     let (model, (mut engine, values)) = (typed.model, check(typed, fit)?);
-    let Some(place) = model.learned.iter().position(|learned| learned.name == name) else {
-        let unknown = Error::new(format!("the model learns no function {}", quoted(name)));
-        return Err(
-            unknown.suggest(name, model.learned.iter().map(|learned| learned.name.as_str()))
-        );
-    };
+    let place = learned_function(model, name)?;
     let sheet = load_arguments(&model.learned[place], table)?;
     let mut columns = engine.evaluate(&model.program.learned[place], Some(&sheet), &values, &[]);
     for row in

@@ -52,3 +52,10 @@ pub(crate) fn narrow<T: Real>(values: &[f64]) -> Vec<T> {
 pub(crate) fn widen<T: Real>(values: &[T]) -> Vec<f64> {
     values.iter().map(|value| value.f64()).collect()
 }
+
+/// Without a branch, so that it fills vectors.
+#[inline(always)]
+pub(crate) fn all_finite<T: Real>(values: &[T]) -> bool {
+    let infinity = T::of(f64::INFINITY);
+    values.iter().fold(true, |all, &value| all & (value < infinity) & (value > -infinity))
+}

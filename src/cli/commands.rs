@@ -4,7 +4,9 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use ml_oracle::{Column, Error, Executable, Fit, Init, Predictions, Source, Table, Training};
+use ml_oracle::{
+    Column, Error, Executable, Fit, Init, Model as _, Predictions, Source, Table, Training,
+};
 
 use crate::arguments::{Build, Eval, Model, Predict, Train};
 use crate::progress::Reporter;
@@ -48,7 +50,7 @@ struct Setup {
 
 fn setup(arguments: &Eval) -> Result<Setup> {
     let mut executable = source(&arguments.model)?.compile()?;
-    let settings = &mut executable.model.settings;
+    let settings = executable.settings_mut();
     settings.seed = arguments.seed.unwrap_or(settings.seed);
     let beside_model =
         |data: &String| arguments.model.model.parent().unwrap_or(Path::new("")).join(data);
@@ -90,7 +92,7 @@ fn check_destination<'a>(out: &Path, inputs: impl IntoIterator<Item = &'a PathBu
 }
 
 pub fn check(arguments: &Model, out: &mut impl Write) -> Result {
-    Ok(describe::write(&source(arguments)?.compile()?.model, out)?)
+    Ok(describe::write(source(arguments)?.compile()?.description(), out)?)
 }
 
 pub fn train(arguments: &Train, out: &mut impl Write) -> Result {
@@ -98,18 +100,15 @@ pub fn train(arguments: &Train, out: &mut impl Write) -> Result {
     let Setup { executable, data, init } = setup(&arguments.run)?;
     let compile = started.elapsed().as_secs_f64();
     let path = arguments.out.clone().unwrap_or_else(|| model.with_extension("fit"));
-    let named_data = executable.model.settings.data.as_ref().map(|data| model.with_file_name(data));
+    let named_data = executable.settings().data.as_ref().map(|data| model.with_file_name(data));
     check_destination(&path, [model, &data].into_iter().chain(&arguments.test).chain(&named_data))?;
     let (data, test) = (Table::open(&data)?, arguments.test.as_ref().map(Table::open).transpose()?);
 
     let mut reporter = Reporter::new();
-    let training = Training {
-        test: test.as_ref(),
-        init: init.as_ref(),
-        observer: Some(&mut |progress| reporter.observe(progress)),
-    };
-    let fit = executable.train(&data, training);
-    drop(reporter);
+    let training = Training::new().observe(move |progress| reporter.observe(progress));
+    let training =
+        init.into_iter().fold(test.iter().fold(training, Training::test), Training::init);
+    let fit = executable.train_with(&data, training);
     let (fit, seconds) =
         (fit?, Seconds { compile, train: started.elapsed().as_secs_f64() - compile });
 
@@ -122,7 +121,13 @@ pub fn train(arguments: &Train, out: &mut impl Write) -> Result {
     let printed = if arguments.run.json {
         writeln!(out, "{:#}", json::training(&fit, seconds))
     } else {
-        summary::training(&executable.model, &fit, seconds, saved.is_ok().then_some(&path), out)
+        summary::training(
+            executable.description(),
+            &fit,
+            seconds,
+            saved.is_ok().then_some(&path),
+            out,
+        )
     };
     saved?;
     Ok(printed?)
@@ -141,11 +146,11 @@ pub fn eval(arguments: &Eval, out: &mut impl Write) -> Result {
 pub fn predict(arguments: &Predict, out: &mut impl Write) -> Result {
     let fit = Fit::load(&arguments.fit)?;
     let source = Source::of_fit(&fit).named(arguments.fit.display().to_string());
-    let executable = arguments.show.iter().fold(source, Source::show).compile()?;
+    let trained = arguments.show.iter().fold(source, Source::show).compile()?.with_fit(fit)?;
     let data = Table::open(&arguments.data)?;
     let predictions = match &arguments.function {
-        Some(function) => executable.predict_function(&fit, function, &data)?,
-        None => executable.predict(&fit, &data)?,
+        Some(function) => trained.predict_function(function, &data)?,
+        None => trained.predict(&data)?,
     };
     tell_notes(&predictions.notes);
     write_csv(&predictions, out)

@@ -123,7 +123,7 @@ fn metrics(summary: &Summary, classes: bool) -> Vec<Vec<String>> {
             Scores::Numbers { rmse, mae, r2 } => vec![
                 rmse.map(|rmse| number(rmse, 4)),
                 mae.map(|mae| number(mae, 4)),
-                r2.map(|r2| format!("{r2:.4}")),
+                r2.map(|r2| if r2 > -1e3 { format!("{r2:.4}") } else { number(r2, 4) }),
             ],
             Scores::Classes { accuracy } => vec![Some(format!("{accuracy:.4}"))],
         };

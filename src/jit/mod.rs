@@ -4,6 +4,8 @@ mod adapter;
 mod steps;
 mod translate;
 
+use std::sync::Arc;
+
 use cranelift_codegen::ir::{AbiParam, Signature, UserFuncName, types};
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext};
@@ -25,8 +27,8 @@ pub fn compile(
     listing: Option<&mut String>,
 ) -> Result<Code, Fault> {
     Ok(match model.precision {
-        Precision::F32 => Code::F32(Box::new(build::<f32>(model, bodies, listing)?)),
-        Precision::F64 => Code::F64(Box::new(build::<f64>(model, bodies, listing)?)),
+        Precision::F32 => Code::F32(Arc::new(build::<f32>(model, bodies, listing)?)),
+        Precision::F64 => Code::F64(Arc::new(build::<f64>(model, bodies, listing)?)),
     })
 }
 

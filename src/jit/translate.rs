@@ -43,6 +43,7 @@ pub fn function<T: Real>(builder: &mut FunctionBuilder, target: Target, body: &[
     };
     for instruction in body {
         match instruction {
+            Instruction::Remark(_) => {}
             Instruction::Loop(fused) if fused.lanes => translator.over_lanes(fused),
             Instruction::Loop(fused) => translator.over_elements(fused),
             Instruction::Dot { length, a, b, bias, c } => {

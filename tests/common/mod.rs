@@ -5,7 +5,7 @@
 use std::path::Path;
 use std::process::{Command, Output};
 
-use ml_oracle::{Evaluation, Executable, Fit, Init, Table, Training, Values};
+use ml_oracle::{Evaluation, Executable, Init, Model, Table, Trained, Values};
 use rand::RngExt;
 use rand_pcg::Pcg64;
 
@@ -23,8 +23,8 @@ pub fn file(contents: impl AsRef<[u8]>) -> Table {
     Table::open(folder.path().join("data.csv")).unwrap()
 }
 
-pub fn train(source: &str, data: &Table) -> Fit {
-    compile(source).train(data, Training::default()).unwrap_or_else(|why| panic!("{why}"))
+pub fn train(source: &str, data: &Table) -> Trained<Executable> {
+    compile(source).train(data).unwrap_or_else(|why| panic!("{why}"))
 }
 
 pub fn evaluate(source: &str, data: &Table) -> Evaluation {

@@ -213,13 +213,15 @@ impl<'a> Checker<'a> {
 
     pub(super) fn observed(&mut self, output: usize) -> Id {
         let output = &self.model.outputs[output];
-        self.graph.leaf(Leaf::Observed(output.observed), output.observed_width())
+        let leaf = self.graph.leaf(Leaf::Observed(output.observed), output.observed_width());
+        self.graph.call(leaf, format!("observed_{}", output.name))
     }
 
     pub(super) fn first(&mut self, output: usize) -> Id {
         let width = self.model.outputs[output].observed_width();
         let first = self.columns(width, |element| Column::First { output, element });
-        self.graph.leaf(Leaf::Column(first), width)
+        let leaf = self.graph.leaf(Leaf::Column(first), width);
+        self.graph.call(leaf, format!("first_{}", self.model.outputs[output].name))
     }
 
     /// The outputs, then the quantities that the caller wants shown.

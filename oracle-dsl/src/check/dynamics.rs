@@ -8,7 +8,7 @@ use super::names::Declaration;
 use super::parameters::unbounded;
 use super::{Checker, Motion, Result, fault};
 use crate::diagnostic::plural;
-use crate::graph::{Id, Leaf, Mark, Op, Reads};
+use crate::graph::{Binary, Id, Leaf, Mark, Op, Reads, Unary};
 use crate::{Diagnostic, limits};
 
 /// What the statements say of each state, in order.
@@ -137,6 +137,12 @@ impl<'a> Checker<'a> {
         for state in &mut self.model.states[offset..offset + width] {
             state.has_der = der.is_some();
         }
+        for (value, kind) in [(der, "der"), (next, "next"), (jump, "jump"), (Some(start), "start")]
+        {
+            if let Some(value) = value {
+                self.graph.call(value, format!("{kind}_{name}"));
+            }
+        }
         let step = next.map(|next| self.graph.subtract(next, leaf));
         changes.overall.extend(der.or(step).or(jump));
         changes.states.push(leaf);
@@ -209,6 +215,26 @@ impl<'a> Checker<'a> {
                     switches.extend([g.element(comparison, element), g.element(gap, element)]);
                 }
             }
+        }
+        // A pulse made of `min`, `max` or `abs` is as easily stepped over as one made of `if`.
+        for id in g.reachable(&rates, |_| false) {
+            let sides = match *g.op(id) {
+                _ if !g.reads(id, Reads::CLOCK) || g.reads(id, Reads::ACTIVE) => continue,
+                Op::Binary(Binary::Min | Binary::Max, sides) => sides,
+                Op::Unary(Unary::Abs, x) => [x, g.number(0.0)],
+                _ => continue,
+            };
+            let (below, gap) =
+                (g.binary(Binary::Less, sides[0], sides[1]), g.subtract(sides[0], sides[1]));
+            switches.extend(
+                (0..g.width(id))
+                    .flat_map(|element| [g.element(below, element), g.element(gap, element)]),
+            );
+        }
+        if switches.len() / 2 > limits::SWITCHES {
+            let message =
+                format!("the `der`s have more than {} conditions on time", limits::SWITCHES);
+            return Err(Diagnostic::general(message).help("give the schedule as an input"));
         }
         let rates = der.iter().any(Option::is_some).then(|| g.substitute(&rates, &replacements));
         let jump = next.iter().chain(&jump).any(Option::is_some).then_some(after);

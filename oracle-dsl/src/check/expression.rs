@@ -16,7 +16,7 @@ const DEPENDENCES: [(Reads, &str); 8] = [
     (Reads::DATA, "an input"),
     (Reads::LINEAR, "an input"),
     (Reads::LOCAL, "a parameter with `per`"),
-    (Reads::VARIABLE, "a variable that is bound outside it, or the penalty of a learned function"),
+    (Reads::VARIABLE, "`l1`, `l2`, or the variable of a `diff` or a box around it"),
 ];
 
 impl<'a> Checker<'a> {

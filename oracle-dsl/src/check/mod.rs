@@ -8,6 +8,7 @@ mod constant;
 mod data;
 mod dynamics;
 mod expression;
+mod identity;
 mod names;
 mod network;
 mod objective;
@@ -134,6 +135,7 @@ impl<'a> Checker<'a> {
     fn new(statements: &'a [Statement], options: &'a Options) -> Self {
         let model = Model {
             name: None,
+            identity: identity::of(statements, &options.set),
             precision: Precision::F64,
             parameters: Vec::new(),
             learned: Vec::new(),

@@ -168,6 +168,7 @@ impl<'a> Checker<'a> {
             Declaration::Output(output, value) => checker.output_value(output, value),
             Declaration::Fn(_) | Declaration::Learn(_) => unreachable!("refused above"),
         });
+        let value = value.map(|value| self.graph.call(value, &name.text));
         self.values.insert(&name.text, value.clone());
         value
     }

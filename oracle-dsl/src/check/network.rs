@@ -1,6 +1,6 @@
 //! Learned functions, as expansions into primitives.
 
-use oracle_abi::{Argument, Learned, Start};
+use oracle_abi::{Argument, Ending, Learned, Start};
 use oracle_grammar::{Expr, ExprKind, Function, Infix, Span, Word};
 
 use super::names::Declaration;
@@ -118,8 +118,8 @@ impl<'a> Checker<'a> {
     ) -> Result<Id> {
         let widths: Vec<usize> =
             arguments.iter().map(|&argument| self.graph.width(argument)).collect();
-        let joined = self.join(arguments, callee.span)?;
         let place = self.network(callee, function, &widths)?;
+        let joined = self.join(arguments, callee.span)?;
         let declared = self.model.learned[place].arguments.iter().zip(&widths);
         if let Some((argument, width)) =
             declared.into_iter().find(|(argument, width)| argument.width != **width)
@@ -210,6 +210,11 @@ impl<'a> Checker<'a> {
             predicts: vec![None; fan_in],
             calls: 0,
             drives_states: false,
+            ending: match layers.last().and_then(|last| last.activation).map(|name| &*name.text) {
+                None => Ending::Linear,
+                Some("relu" | "softplus") => Ending::Positive,
+                Some(_) => Ending::Shaped,
+            },
         };
         self.model.learned.push(learned);
         self.networks.push(Network { layers, weights, first_call: callee.span });
@@ -220,7 +225,8 @@ impl<'a> Checker<'a> {
     /// unused result cannot spoil the weights' gradient, and the layers need no guards of their own.
     fn apply_network(&mut self, place: usize, arguments: &[Id]) -> Result<Id> {
         let learned = &self.model.learned[place];
-        let (scales, arity, width) = (learned.scales, learned.arity(), learned.width);
+        let (scales, arity, width, name) =
+            (learned.scales, learned.arity(), learned.width, learned.name.clone());
         let (g, scaling) = (&mut self.graph, self.model.settings.scaling);
         let (mut parts, mut taints, mut offset) = (Vec::new(), Vec::new(), scales);
         for &argument in arguments {
@@ -228,6 +234,8 @@ impl<'a> Checker<'a> {
             if scaling {
                 let [centre, factor] =
                     [offset, offset + arity].map(|at| g.leaf(Leaf::Scale(at), g.width(part)));
+                g.call(centre, format!("{name}.centre"));
+                g.call(factor, format!("{name}.factor"));
                 let centred = g.subtract(part, centre);
                 part = g.multiply(centred, factor);
             }
@@ -242,7 +250,11 @@ impl<'a> Checker<'a> {
             let [weight, bias] = self.networks[place].weights[layer];
             value = self.graph.affine(weight, value, bias);
             if let Some(activation) = self.networks[place].layers[layer].activation {
+                self.graph.call(value, format!("{name}.{layer}.sum"));
                 value = self.activate(activation, value)?;
+            }
+            if scaling || layer + 1 < self.networks[place].layers.len() {
+                self.graph.call(value, format!("{name}.{layer}"));
             }
         }
 
@@ -250,11 +262,14 @@ impl<'a> Checker<'a> {
         if scaling {
             let [offset, size] =
                 [0, width].map(|at| g.leaf(Leaf::Scale(scales + 2 * arity + at), width));
+            g.call(offset, format!("{name}.offset"));
+            g.call(size, format!("{name}.size"));
             let sized = g.multiply(size, value);
             value = g.add(offset, sized);
         }
         let (value, taint) = (g.mark(Mark::Finite, value), g.sum(taints));
-        Ok(g.add(value, taint))
+        let result = g.add(value, taint);
+        Ok(g.call(result, name))
     }
 
     fn activate(&mut self, name: &'a Word, value: Id) -> Result<Id> {

@@ -132,6 +132,12 @@ impl<'a> Checker<'a> {
                 if self.graph.as_number(extra).is_some_and(|value| value <= 0.0 || value.is_nan()) {
                     return fault(expr.span, "this must be above 0");
                 }
+                if kind == "binomial" && self.graph.reads(extra, Reads::ACTIVE | Reads::TOTAL) {
+                    return fault(
+                        expr.span,
+                        "the number of trials must be a constant or come from the data",
+                    );
+                }
                 self.forbid(extra, expr.span, "a sum", Reads::VARIABLE)?
             }
             None => y,

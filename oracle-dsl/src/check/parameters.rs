@@ -76,8 +76,10 @@ impl<'a> Checker<'a> {
             );
         }
         *count += width;
+        let leaf = self.graph.leaf(leaf(offset), width);
+        self.graph.call(leaf, &parameter.name);
         self.model.parameters.push(Parameter { offset, ..parameter });
-        Ok(self.graph.leaf(leaf(offset), width))
+        Ok(leaf)
     }
 }
 

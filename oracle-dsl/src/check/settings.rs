@@ -205,10 +205,11 @@ impl<'a> Checker<'a> {
             [("adam", descent), ("sgd", descent), ("lbfgs", limit), ("least_squares", limit)];
         let method = Method::read(value, "optimizer", &known)?;
         let iterations = method.whole(self, "iterations", [0, limits::COUNT])?;
+        let usual = Descent::default();
         let descent = Descent {
-            rate: method.positive(self, "rate")?.unwrap_or(1e-3),
+            rate: method.positive(self, "rate")?.unwrap_or(usual.rate),
             final_rate: method.positive(self, "final_rate")?,
-            epochs: method.whole(self, "epochs", [0, limits::COUNT])?.unwrap_or(100),
+            epochs: method.whole(self, "epochs", [0, limits::COUNT])?.unwrap_or(usual.epochs),
             batch: method.whole(self, "batch", [1, limits::COUNT])?,
         };
         Ok(match method.name.text.as_str() {

@@ -129,7 +129,8 @@ impl<'a> Checker<'a> {
 
     /// Whether the lane counts, and has a measurement in each of `columns`.
     pub(super) fn present(&mut self, columns: &[usize]) -> Id {
-        let mut present = self.graph.leaf(Leaf::Counted, 1);
+        let counted = self.graph.leaf(Leaf::Counted, 1);
+        let mut present = self.graph.call(counted, "counted");
         for &column in columns {
             let oracle_abi::Column::Observed { output, element } = self.model.columns[column]
             else {
@@ -149,6 +150,7 @@ impl<'a> Checker<'a> {
             self.domains.push(points);
             self.domains.len() - 1
         });
+        self.graph.call(value, format!("term{}", self.terms.len()));
         let is_same = |term: &Term| {
             term.value == value
                 && term.description.domain == domain
@@ -172,7 +174,8 @@ impl<'a> Checker<'a> {
 
     pub(super) fn total(&mut self, term: usize) -> Id {
         let active = self.graph.reads(self.terms[term].value, Reads::ACTIVE);
-        self.graph.leaf(Leaf::Total { term, active }, 1)
+        let leaf = self.graph.leaf(Leaf::Total { term, active }, 1);
+        self.graph.call(leaf, format!("total{term}"))
     }
 
     pub(super) fn mean(&mut self, term: usize) -> Id {

@@ -17,6 +17,7 @@ pub fn tangents(graph: &mut Graph, roots: &[Id], seeds: &[(Id, Id)]) -> Vec<Opti
             continue;
         }
         if let Some(tangent) = rule(graph, id, &given).filter(|&tangent| !graph.is_zero(tangent)) {
+            graph.name_derivative(tangent, id, false);
             moves.insert(id, tangent);
         }
     }

@@ -14,6 +14,7 @@ pub use forward::tangents;
 pub fn cotangents(graph: &mut Graph, results: &[(Id, Id)], wrt: &[Id]) -> Vec<Option<Id>> {
     let direction = |&node: &Id| (node, graph.leaf(Leaf::Tangent(node), graph.width(node)));
     let seeds: Vec<(Id, Id)> = wrt.iter().map(direction).collect();
+    seeds.iter().for_each(|&(node, direction)| graph.name_derivative(direction, node, false));
     let roots: Vec<Id> = results.iter().map(|&(result, _)| result).collect();
     let linear: Vec<(Id, Id)> = tangents(graph, &roots, &seeds)
         .into_iter()

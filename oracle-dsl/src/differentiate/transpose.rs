@@ -19,6 +19,9 @@ pub fn transpose(g: &mut Graph, results: &[(Id, Id)]) -> FxHashMap<Id, Id> {
             continue;
         };
         let cotangent = assemble(g, &pieces, g.width(id));
+        if let Some(name) = g.name(id) {
+            g.call(cotangent, name);
+        }
         match *g.op(id) {
             _ if g.is_zero(cotangent) => {}
             Op::Leaf(_) => drop(leaves.insert(id, cotangent)),

@@ -29,6 +29,8 @@ struct Node {
 pub struct Graph {
     nodes: Vec<Node>,
     known: FxHashMap<(Op, usize), Id>,
+    /// What nodes are called, for the readers of generated code.
+    names: FxHashMap<Id, String>,
 }
 
 impl Graph {
@@ -66,6 +68,33 @@ impl Graph {
 
     pub fn is_zero(&self, id: Id) -> bool {
         self.as_number(id) == Some(0.0)
+    }
+
+    pub fn name(&self, id: Id) -> Option<String> {
+        match (self.names.get(&id), self.op(id)) {
+            (Some(name), _) => Some(name.clone()),
+            (_, Op::Slice(whole, offset)) => Some(format!("{}_{offset}", self.name(*whole)?)),
+            (_, Op::Splat(inner) | Op::Mark(_, inner)) => self.name(*inner),
+            _ => None,
+        }
+    }
+
+    /// Names a node, unless it has a name or is a number.
+    pub fn call(&mut self, id: Id, name: impl Into<String>) -> Id {
+        if self.as_number(id).is_none() {
+            self.names.entry(self.unmarked(id)).or_insert_with(|| name.into());
+        }
+        id
+    }
+
+    /// Names a derivative after its node. A leaf that stages share takes the new name `anyway`.
+    pub fn name_derivative(&mut self, derivative: Id, of: Id, anyway: bool) {
+        if anyway {
+            self.names.remove(&derivative);
+        }
+        if let Some(name) = self.name(of).filter(|name| name.len() < 40) {
+            self.call(derivative, format!("d_{name}"));
+        }
     }
 
     /// The node behind any marks.
@@ -117,7 +146,11 @@ impl Graph {
             let operands = self.op(id).operands();
             if !new.contains_key(&id) && operands.iter().any(|operand| new.contains_key(operand)) {
                 let operands: Vec<Id> = operands.iter().map(|x| *new.get(x).unwrap_or(x)).collect();
-                new.insert(id, self.rebuild(id, &operands));
+                let rebuilt = self.rebuild(id, &operands);
+                if let Some(name) = self.names.get(&id).cloned() {
+                    self.call(rebuilt, name);
+                }
+                new.insert(id, rebuilt);
             }
         }
         roots.iter().map(|root| *new.get(root).unwrap_or(root)).collect()

@@ -5,6 +5,8 @@ mod once;
 mod shared;
 mod stage;
 
+use std::sync::Arc;
+
 use oracle_abi::{
     Domain, Dynamics, Flow, Function, FunctionId, Model, Points, Precision, Program, Squares,
 };
@@ -28,6 +30,7 @@ struct Assembler<'a> {
     line: usize,
     states: usize,
     locals: usize,
+    columns: usize,
     /// Where the partial sums of the stages so far end.
     sums: usize,
     functions: Vec<Function>,
@@ -44,6 +47,7 @@ pub fn assemble(model: &mut Model, equations: &mut Equations) -> Vec<Vec<Instruc
         line: if model.precision == Precision::F32 { 16 } else { 8 },
         states: model.states.len(),
         locals: equations.sizes.locals,
+        columns: model.columns.len(),
         sums: 0,
         functions: Vec::new(),
         bodies: Vec::new(),
@@ -54,11 +58,15 @@ pub fn assemble(model: &mut Model, equations: &mut Equations) -> Vec<Vec<Instruc
         domains.push(assembler.domain(place, points, objective));
     }
     let dynamics = equations.motion.as_ref().map(|motion| Dynamics {
-        single: assembler.flow(motion, 1),
-        block: assembler.flow(motion, EXPERIMENT_LANES),
+        single: assembler.flow(motion, "single", 1, Derivative::Summed),
+        block: assembler.flow(motion, "block", EXPERIMENT_LANES, Derivative::Summed),
+        control: assembler.flow(motion, "control", 1, Derivative::Inputs),
         switches: assembler.stage(Request::rows("switches", &motion.switches).without_states()),
     });
     let predict = assembler.stage(Request::rows("predict", &equations.predictions));
+    let outputs = Request::rows("predict_one", &equations.predictions[..model.outputs.len()]);
+    let predict_one =
+        assembler.stage(Request { stride: 1, derivative: Derivative::Inputs, ..outputs });
     let survey = assembler.stage(Request::rows("survey", &equations.survey));
     let mut learned = Vec::new();
     for (function, &result) in model.learned.iter().zip(&equations.learned) {
@@ -88,6 +96,7 @@ pub fn assemble(model: &mut Model, equations: &mut Equations) -> Vec<Vec<Instruc
         likelihood: objective.likelihood,
         dynamics,
         predict,
+        predict_one,
         survey,
         learned,
     };
@@ -123,22 +132,32 @@ impl Assembler<'_> {
         Domain { points: points.clone(), terms, stage, residuals, residual_terms }
     }
 
-    fn flow(&mut self, motion: &Motion, stride: usize) -> Flow {
-        let mut stage = |name: &str, results: &[Id], with_states| {
-            let name = &format!("{name}_{}", if stride == 1 { "single" } else { "block" });
+    fn flow(
+        &mut self,
+        motion: &Motion,
+        kind: &str,
+        stride: usize,
+        derivative: Derivative,
+    ) -> Arc<Flow> {
+        let mut stage = |name: &str, results: &[Id], with_states, derivative| {
             self.stage(Request {
-                name,
+                name: &format!("{name}_{kind}"),
                 results,
                 stride,
                 with_states,
-                derivative: Derivative::Summed,
+                derivative,
             })
         };
-        Flow {
-            start: stage("start", &motion.start, false),
-            rates: motion.rates.as_ref().map(|rates| stage("rates", rates, true)),
-            jump: motion.jump.as_ref().map(|jump| stage("jump", jump, true)),
-        }
+        Arc::new(Flow {
+            start: stage(
+                "start",
+                &motion.start,
+                false,
+                if derivative == Derivative::Inputs { Derivative::None } else { derivative },
+            ),
+            rates: motion.rates.as_ref().map(|rates| stage("rates", rates, true, derivative)),
+            jump: motion.jump.as_ref().map(|jump| stage("jump", jump, true, derivative)),
+        })
     }
 
     /// Adds a function, unless it has nothing to do.

@@ -8,7 +8,9 @@ use super::{Assembler, ROW_LANES};
 use crate::differentiate::cotangents;
 use crate::graph::{Binary, Graph, Id, Leaf, Op, Reads};
 use crate::loops::{Buffer, Instruction, Loop, Place, Step};
-use crate::schedule::{Memory, Setting, Sink, outer_over_frames, schedule, sum_over_lanes};
+use crate::schedule::{
+    Memory, Setting, Sink, outer_over_frames, outer_remark, schedule, sum_over_lanes,
+};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Derivative {
@@ -17,6 +19,8 @@ pub enum Derivative {
     Summed,
     /// Kept for each lane, for a Jacobian.
     EachLane,
+    /// With respect to the states and the columns alone, for a controller.
+    Inputs,
 }
 
 #[derive(Clone, Copy)]
@@ -91,7 +95,13 @@ impl Assembler<'_> {
                 place: draft.frame.pack(width, stride),
                 padded: stride > 1,
             });
-            sensitive.extend(std::iter::repeat_n(self.graph.reads(value, Reads::ACTIVE), width));
+            sensitive.extend(std::iter::repeat_n(
+                self.graph.reads(
+                    value,
+                    if derivative == Derivative::Inputs { Reads::ROW } else { Reads::ACTIVE },
+                ),
+                width,
+            ));
         }
         if derivative != Derivative::None {
             self.differentiate(&mut draft, request);
@@ -107,7 +117,7 @@ impl Assembler<'_> {
         draft.given.extend(saved);
         let deferred = draft.keep_deferred(self.graph);
         let reverse = std::mem::take(&mut draft.reverse);
-        let ports = (sensitive.len() + states + self.locals) * stride;
+        let ports = (sensitive.len() + states + self.fed_ports(derivative)) * stride;
         let reverse = self.schedule(&mut draft, &reverse, ports);
         let collect = self.collect(&draft, &deferred);
 
@@ -133,14 +143,22 @@ impl Assembler<'_> {
         }
     }
 
+    /// How many cotangents a reverse pass leaves after those of the states.
+    fn fed_ports(&self, derivative: Derivative) -> usize {
+        if derivative == Derivative::Inputs { self.columns } else { self.locals }
+    }
+
     /// Adds the sinks of the reverse pass.
     fn differentiate(&mut self, draft: &mut Draft, request: Request) {
+        let (fed_ports, of_inputs) =
+            (self.fed_ports(request.derivative), request.derivative == Derivative::Inputs);
         let (graph, stride) = (&mut *self.graph, draft.stride);
         let mut port = Place::new(Buffer::Work, 0, stride);
         let mut seeded = Vec::new();
         for &result in request.results {
             let cotangent = graph.leaf(Leaf::Cotangent(port.offset / stride), graph.width(result));
             draft.given.insert(cotangent, port);
+            graph.name_derivative(cotangent, result, true);
             seeded.push((result, cotangent));
             port = port.skip(graph.width(result));
         }
@@ -148,17 +166,23 @@ impl Assembler<'_> {
             return;
         }
 
-        let own = graph.leaves(request.results, Reads::STATE | Reads::LOCAL);
+        let mut own = graph.leaves(
+            request.results,
+            Reads::STATE | if of_inputs { Reads::DATA | Reads::LINEAR } else { Reads::LOCAL },
+        );
+        own.retain(|(_, leaf)| !matches!(leaf, Leaf::Counted | Leaf::Switch(_)));
         let mut shared = boundary(graph, request.results, |_| false);
-        shared.retain(|&id| graph.reads(id, Reads::PARAMETER));
+        shared.retain(|&id| graph.reads(id, Reads::PARAMETER) && !of_inputs);
         let wrt: Vec<Id> = own.iter().map(|&(id, _)| id).chain(shared.iter().copied()).collect();
         let found = cotangents(graph, &seeded, &wrt);
 
-        let mut elements = vec![graph.number(0.0); draft.states + self.locals];
+        let mut elements = vec![graph.number(0.0); draft.states + fed_ports];
         for (&(_, leaf), &cotangent) in own.iter().zip(&found) {
             let start = match leaf {
                 Leaf::State(offset) => offset,
-                Leaf::Local(offset) => draft.states + offset,
+                Leaf::Local(offset) | Leaf::Column(offset) | Leaf::Linear(offset) => {
+                    draft.states + offset
+                }
                 _ => unreachable!("only these were asked for"),
             };
             let values = cotangent.map(|cotangent| graph.elements(cotangent)).unwrap_or_default();
@@ -223,6 +247,7 @@ impl Assembler<'_> {
                         if place.buffer == Buffer::Frame { draft.frame.length() } else { 0 }
                     },
                 );
+            body.push(outer_remark(self.graph, column, row));
             body.push(outer_over_frames(vectors, steps, Size::Count, sum));
         }
         // The partial sums lie one after the other, and so do most of their parameters.
@@ -235,6 +260,7 @@ impl Assembler<'_> {
                 width: draft.partial.len(),
                 lanes: true,
                 body: clear,
+                names: Vec::new(),
             }));
         }
         body

@@ -29,8 +29,19 @@ impl Scheduler<'_> {
             };
             body.push(store);
         }
+        let named = body
+            .registers
+            .iter()
+            .filter_map(|(&id, &register)| Some((register, self.setting.graph.name(id)?)));
+        let mut names: Vec<_> = named.collect();
+        names.sort_unstable();
         let body = body.steps;
-        self.code.push(Instruction::Loop(Loop { width, lanes: self.setting.stride > 1, body }));
+        self.code.push(Instruction::Loop(Loop {
+            width,
+            lanes: self.setting.stride > 1,
+            body,
+            names,
+        }));
     }
 }
 

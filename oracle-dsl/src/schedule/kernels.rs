@@ -83,12 +83,48 @@ impl Scheduler<'_> {
             }
             Op::Outer([column, row]) => {
                 let body = vec![Step::Number(0.0), Step::Store(result, 0)];
-                self.code.push(Instruction::Loop(Loop { width, lanes: result.lanes, body }));
+                self.code.push(Instruction::Loop(Loop {
+                    width,
+                    lanes: result.lanes,
+                    body,
+                    names: Vec::new(),
+                }));
                 return self.emit_outer(Sink::AddOuter { column, row: Some(row), place: result });
             }
             ref op => unreachable!("{op:?} is no kernel"),
         };
-        self.code.push(instruction);
+        self.code.extend([Instruction::Remark(self.remark(id)), instruction]);
+    }
+
+    fn remark(&self, id: Id) -> String {
+        let graph = self.setting.graph;
+        let name = |id| graph.name(id).unwrap_or("_".into());
+        let value = match *graph.op(id) {
+            Op::Apply(function, [x, y]) => {
+                let function = format!("{function:?}").to_lowercase();
+                if x == y {
+                    format!("{function}({})", name(x))
+                } else {
+                    format!("{function}({}, {})", name(x), name(y))
+                }
+            }
+            Op::Affine([matrix, x, bias]) if graph.is_zero(bias) => {
+                format!("{} * {}", name(matrix), name(x))
+            }
+            Op::Affine([matrix, x, bias]) => {
+                format!("{} * {} + {}", name(matrix), name(x), name(bias))
+            }
+            Op::Transposed([matrix, x]) => format!("{}' * {}", name(matrix), name(x)),
+            ref total => format!("total({})", name(total.operands()[0])),
+        };
+        match self.activation(id) {
+            Some(activation) => format!(
+                "{} = {}({value})",
+                name(self.overwritten_by[&id]),
+                format!("{activation:?}").to_lowercase()
+            ),
+            None => format!("{} = {value}", name(id)),
+        }
     }
 
     /// What a product of one lane applies to its result, in place of its only user.
@@ -114,6 +150,7 @@ impl Scheduler<'_> {
         let a = (self.dense(column, stride), graph.width(column));
         let b =
             row.map_or((self.setting.ones, 1), |row| (self.dense(row, stride), graph.width(row)));
+        self.code.push(outer_remark(graph, column, row));
         self.code.push(match (stride, place.lanes) {
             (1, _) => outer_over_frames([a, b], [0, 0], Size::Fixed(1), place),
             (_, false) => sum_over_lanes([a, b], stride, place),
@@ -148,6 +185,15 @@ impl Scheduler<'_> {
         }
         place
     }
+}
+
+pub fn outer_remark(graph: &Graph, column: Id, row: Option<Id>) -> Instruction {
+    let name = |id| graph.name(id).unwrap_or("_".into());
+    Instruction::Remark(format!(
+        "gradient += {}{}",
+        name(column),
+        row.map_or(String::new(), |row| format!(" * {}'", name(row)))
+    ))
 }
 
 /// `c = matrix * x + bias`, in each lane.

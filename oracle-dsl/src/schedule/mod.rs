@@ -16,7 +16,7 @@ use rustc_hash::FxHashMap;
 use crate::graph::{Graph, Id, Op};
 use crate::loops::{Instruction, Place};
 
-pub use kernels::{Matrix, outer_over_frames, sum_over_lanes};
+pub use kernels::{Matrix, outer_over_frames, outer_remark, sum_over_lanes};
 pub use memory::Memory;
 
 /// What a function must do with a value.

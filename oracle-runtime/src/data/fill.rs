@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use oracle_abi::{Clock, Column, InputKind, Model};
+use oracle_abi::{Clock, Column, Feed, Flow, InputKind, Model, Precision};
 
 use super::Dataset;
 use crate::error::listed;
@@ -10,6 +10,57 @@ use crate::{Error, Result};
 
 pub fn column(model: &Model, wanted: Column) -> usize {
     model.columns.iter().position(|column| *column == wanted).expect("the model has this column")
+}
+
+/// Where rows count as time, an empty one may be a lost sample or mere spacing. `gaps` are the rows
+/// that follow one.
+pub fn refuse_gaps(model: &Model, data: &Dataset, gaps: &[usize]) -> Result<()> {
+    let counts_rows = match model.time.as_ref().map(|time| &time.clock) {
+        Some(clock) => matches!(clock, Clock::Every(_)),
+        None => {
+            !model.states.is_empty()
+                || model.columns.iter().any(|it| matches!(it, Column::Input { lag: 1.., .. }))
+        }
+    };
+    let codes = &data.experiments.codes;
+    match gaps.iter().find(|&&row| counts_rows && codes[row - 1] == codes[row]) {
+        Some(&row) => Err(data
+            .fault(row, "the row before is empty, and this model counts rows as time")
+            .help("write `NA` in its cells if it is a sample without values, or else delete it")),
+        None => Ok(()),
+    }
+}
+
+/// In `f32`, times far from 0 are too coarse for an equation to read.
+fn refuse_coarse_times(model: &Model, data: &Dataset) -> Result<()> {
+    let flow = model.program.dynamics.iter().flat_map(|dynamics| {
+        let Flow { start, rates, jump } = &*dynamics.single;
+        [start, &dynamics.switches].into_iter().chain(rates).chain(jump)
+    });
+    let mut stages = flow
+        .chain([&model.program.predict_one])
+        .chain(model.program.domains.iter().map(|domain| &domain.stage));
+    if model.precision == Precision::F64 || !stages.any(|stage| stage.feeds.contains(&Feed::Time)) {
+        return Ok(());
+    }
+    for run in data.runs() {
+        let times = data.sheet.time[run.clone()].iter().copied();
+        let (first, last) =
+            (times.clone().fold(f64::INFINITY, f64::min), times.fold(f64::NEG_INFINITY, f64::max));
+        let (spacing, grain) = (
+            (last - first) / run.len() as f64,
+            f64::from(f32::EPSILON) * first.abs().max(last.abs()),
+        );
+        if spacing > 0.0 && grain > 0.1 * spacing {
+            return Err(data
+                .fault(
+                    run.start,
+                    format!("`precision = f32` cannot tell the times near {last} apart"),
+                )
+                .help("count time from the start of the experiment, or use `f64`"));
+        }
+    }
+    Ok(())
 }
 
 /// Returns the data, and notes on what was left out.
@@ -42,6 +93,7 @@ pub fn complete(model: &Model, data: Dataset) -> Result<(Dataset, Vec<String>)> 
             ));
         }
     }
+    refuse_coarse_times(model, &data)?;
     for (place, &column) in model.columns.iter().enumerate() {
         derive(model, &mut data, place, column)?;
     }

@@ -224,6 +224,7 @@ pub fn load(
         named,
         ranks: Vec::new(),
     };
+    fill::refuse_gaps(model, &data, &reader.extract.gaps)?;
     let (data, notes) = fill::complete(model, data)?;
     Ok(Loaded { data, lines, notes })
 }
@@ -282,7 +283,7 @@ impl Reader<'_> {
             let table = self.request.table;
             let (header, found) = (quoted(table.header(self.request.labels[place])), classes.len());
             let message = format!(
-                "`{name}` is declared with {count} classes, and column {header} of {} has {found}",
+                "`{name}` tells {count} classes apart, and column {header} of {} has {found}",
                 table.origin.name
             );
             return Err(Error::new(message).help(format!("its labels are {}", all())));

@@ -49,6 +49,8 @@ impl Origin {
 #[derive(Default)]
 pub struct Extract {
     pub lines: Vec<u32>,
+    /// The rows that follow an empty one, which was left out.
+    pub gaps: Vec<usize>,
     pub numbers: Vec<Vec<f64>>,
     pub labels: Vec<Labels>,
 }
@@ -138,6 +140,7 @@ impl Table {
                 };
                 Extract {
                     lines: (0..columns.first().map_or(0, Cells::len) as u32).collect(),
+                    gaps: Vec::new(),
                     numbers: numbers.iter().map(as_numbers).collect::<Result<_>>()?,
                     labels: labels.iter().map(|&place| columns[place].labels()).collect(),
                 }
@@ -192,9 +195,27 @@ impl From<Vec<f64>> for Cells {
     }
 }
 
+impl From<&[f64]> for Cells {
+    fn from(numbers: &[f64]) -> Self {
+        Cells::Numbers(numbers.to_vec())
+    }
+}
+
+impl<const N: usize> From<[f64; N]> for Cells {
+    fn from(numbers: [f64; N]) -> Self {
+        Cells::Numbers(numbers.to_vec())
+    }
+}
+
 impl From<Vec<String>> for Cells {
     fn from(texts: Vec<String>) -> Self {
         Cells::Text(texts)
+    }
+}
+
+impl From<Vec<&str>> for Cells {
+    fn from(texts: Vec<&str>) -> Self {
+        Cells::Text(texts.into_iter().map(str::to_owned).collect())
     }
 }
 

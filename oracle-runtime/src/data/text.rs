@@ -19,6 +19,8 @@ struct Records<'a> {
     /// How far lines have been counted, and the line there.
     counted: usize,
     line: u32,
+    /// Whether a row of empty cells came just before this one.
+    follows_gap: bool,
 }
 
 fn is_line_end(byte: &u8) -> bool {
@@ -27,6 +29,7 @@ fn is_line_end(byte: &u8) -> bool {
 
 impl Records<'_> {
     fn advance(&mut self) -> bool {
+        self.follows_gap = false;
         loop {
             let start = self.reader.position().byte() as usize;
             // Reading from memory, with any number of fields and no decoding, cannot fail.
@@ -44,6 +47,7 @@ impl Records<'_> {
             if self.record.iter().any(|cell| !cell.trim_ascii().is_empty()) {
                 return true;
             }
+            self.follows_gap |= self.record.len() > 1;
         }
     }
 }
@@ -68,7 +72,14 @@ impl Text {
             .flexible(true)
             .delimiter(delimiter)
             .from_reader(&self.bytes[..]);
-        Records { bytes: &self.bytes, reader, record: ByteRecord::new(), counted: 0, line: 1 }
+        Records {
+            bytes: &self.bytes,
+            reader,
+            record: ByteRecord::new(),
+            counted: 0,
+            line: 1,
+            follows_gap: false,
+        }
     }
 
     pub fn headers(&self, origin: &Origin) -> Result<Vec<String>> {
@@ -139,6 +150,12 @@ impl Text {
                         })?
                         .trim(),
                 );
+            }
+            // In a file of one column, an empty cell is an empty line.
+            let skips_a_line =
+                headers.len() == 1 && extract.lines.last().is_some_and(|last| line > last + 1);
+            if (records.follows_gap || skips_a_line) && !extract.lines.is_empty() {
+                extract.gaps.push(extract.lines.len());
             }
             extract.lines.push(line);
         }

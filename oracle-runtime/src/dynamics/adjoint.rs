@@ -36,7 +36,7 @@ impl Scratch {
     }
 }
 
-impl<T: Real> Stepper<'_, T> {
+impl<T: Real> Stepper<T> {
     /// Adds the derivatives that follow from a cotangent for each of `self.states`.
     pub fn adjoint(
         &mut self,
@@ -82,7 +82,7 @@ impl<T: Real> Stepper<'_, T> {
         cotangents: &[T],
         gradient: &mut Gradient<T>,
     ) {
-        let (grid, flow, tableau) = (self.grid, self.scheme.flow, self.scheme.tableau);
+        let (grid, flow, tableau) = (self.grid, &*self.scheme.flow, self.scheme.tableau);
         let (states, length, stages) = (grid.states, grid.len(), tableau.c.len());
         let places = Scratch { length, stages };
         let terms = [

@@ -8,6 +8,7 @@ use super::tape::Reading;
 use super::{Cause, Failure};
 use crate::Real;
 use crate::engine::{Machine, Scene};
+use crate::kernels::widely;
 
 /// The steps that an experiment may take, besides some for each row.
 const STEPS: usize = 100_000;
@@ -28,6 +29,13 @@ pub struct Controller<T> {
     peaks: Vec<f64>,
     started_at_zero: Vec<bool>,
     errors: Vec<T>,
+    /// Each of those in tolerances.
+    ratios: Vec<f64>,
+    /// Scratch for `judge`.
+    by_lane: [Vec<f64>; 3],
+    /// Put aside while the twin steps.
+    own_paces: Vec<Pace>,
+    own_state: Vec<T>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -36,9 +44,8 @@ struct Pace {
     duration: f64,
     steps: usize,
     most_steps: usize,
-    /// The last step's error in tolerances, and the state that had most of it.
+    /// The last step's error in tolerances.
     error: f64,
-    worst: usize,
 }
 
 impl<T: Real> Controller<T> {
@@ -51,10 +58,14 @@ impl<T: Real> Controller<T> {
         Controller {
             rtol,
             atol,
-            paces: Vec::new(),
+            paces: Vec::with_capacity(grid.stride),
+            own_paces: Vec::with_capacity(grid.stride),
+            own_state: vec![T::ZERO; grid.len()],
             peaks: vec![0.0; grid.len()],
-            started_at_zero: Vec::new(),
+            started_at_zero: Vec::with_capacity(grid.len()),
             errors: vec![T::ZERO; grid.len()],
+            ratios: vec![0.0; grid.len()],
+            by_lane: [(); 3].map(|()| vec![0.0; grid.stride]),
         }
     }
 
@@ -78,44 +89,75 @@ impl<T: Real> Controller<T> {
         self.started_at_zero.extend(state.iter().map(|&value| value == T::ZERO));
     }
 
-    /// A lane's error in tolerances, which is NaN if its step failed, and the worst state.
-    fn norm(
-        &self,
-        grid: Grid,
-        l: usize,
-        size: f64,
-        states: [&[T]; 2],
-        is_stuck: bool,
-    ) -> (f64, usize) {
-        let slots = (0..grid.states).map(|state| state * grid.stride + l);
-        let magnitude = |at: usize| states[0][at].f64().abs().max(states[1][at].f64().abs());
-        let largest = slots.clone().map(|at| magnitude(at).max(self.peaks[at])).fold(0.0, f64::max);
-        let noise = if is_stuck { T::EPSILON * largest } else { 0.0 };
-        let (mut sum, mut worst) = (0.0, (0.0, 0));
-        for (state, at) in slots.enumerate() {
-            let (error, magnitude) = (self.errors[at].f64().abs(), magnitude(at));
-            if !(error + states[1][at].f64()).is_finite() {
-                return (f64::NAN, state);
-            }
-            let least = if self.started_at_zero[at] { NEGLIGIBLE * largest } else { 0.0 };
-            let own_size = magnitude.max(self.peaks[at]).max(least);
-            let tolerance = self.atol.unwrap_or(self.rtol * SHARE_OF_PEAK * own_size + noise)
-                + self.rtol * magnitude;
-            // A state that leaves 0 as a root of time has the same relative error in any first step.
-            let leaves_zero = self.peaks[at] == 0.0
-                && states[0][at] == T::ZERO
-                && size <= 1e-9 * self.paces[l].duration;
-            if error > 0.0 && !leaves_zero {
-                let ratio = error / tolerance;
-                sum += ratio * ratio;
-                worst = if ratio > worst.0 { (ratio, state) } else { worst };
+    /// Notes each moving lane's error in tolerances, which is NaN if its step failed. The loops run
+    /// over lanes and have no branches, so that they fill vectors.
+    #[inline(always)]
+    fn judge(&mut self, grid: Grid, lanes: &[Lane], [state, next]: [&[T]; 2], is_stuck: bool) {
+        let Controller {
+            rtol, atol, paces, peaks, started_at_zero, errors, ratios, by_lane, ..
+        } = self;
+        let count = lanes.len();
+        let [largest, is_tiny, sums] = by_lane.each_mut().map(|values| &mut values[..count]);
+        let larger = |a: f64, b: f64| if a > b { a } else { b };
+        for l in 0..count {
+            (largest[l], sums[l]) = (0.0, 0.0);
+            is_tiny[l] = f64::from(lanes[l].size <= 1e-9 * paces[l].duration);
+        }
+        let slots = (0..grid.states).map(|state| state * grid.stride..state * grid.stride + count);
+        for slot in slots.clone() {
+            let (state, next, peaks) = (&state[slot.clone()], &next[slot.clone()], &peaks[slot]);
+            for l in 0..count {
+                largest[l] = larger(
+                    larger(state[l].f64().abs(), next[l].f64().abs()),
+                    larger(peaks[l], largest[l]),
+                );
             }
         }
-        ((sum / grid.states as f64).sqrt(), worst.1)
+        let (rtol, floor) = (*rtol, atol.unwrap_or(0.0));
+        let of_peak = if atol.is_none() { rtol * SHARE_OF_PEAK } else { 0.0 };
+        let noise = if atol.is_none() && is_stuck { T::EPSILON } else { 0.0 };
+        for slot in slots {
+            let (state, next, errors) =
+                (&state[slot.clone()], &next[slot.clone()], &errors[slot.clone()]);
+            let (peaks, from_zero, ratios) =
+                (&peaks[slot.clone()], &started_at_zero[slot.clone()], &mut ratios[slot]);
+            for l in 0..count {
+                let (state, next, error) = (state[l].f64(), next[l].f64(), errors[l].f64().abs());
+                let magnitude = larger(state.abs(), next.abs());
+                let least = if from_zero[l] { NEGLIGIBLE * largest[l] } else { 0.0 };
+                let own_size = larger(magnitude, larger(peaks[l], least));
+                let ratio =
+                    error / (floor + of_peak * own_size + noise * largest[l] + rtol * magnitude);
+                // A state that leaves 0 as a root of time has the same relative error in any first step.
+                let leaves_zero = (peaks[l] == 0.0) & (state == 0.0) & (is_tiny[l] != 0.0);
+                let taint = 0.0 * (error + next);
+                ratios[l] = taint + if (error > 0.0) & !leaves_zero { ratio } else { 0.0 };
+                sums[l] += ratios[l] * ratios[l];
+            }
+        }
+        for l in (0..count).filter(|&l| lanes[l].size > 0.0) {
+            paces[l].error = (sums[l] / grid.states as f64).sqrt();
+        }
+    }
+
+    /// The state that had most of a lane's last error.
+    fn worst(&self, grid: Grid, l: usize) -> usize {
+        let ratio = |state: usize| self.ratios[state * grid.stride + l];
+        let failed = (0..grid.states).find(|&state| ratio(state).is_nan());
+        failed.or((0..grid.states).max_by(|&a, &b| ratio(a).total_cmp(&ratio(b)))).unwrap_or(0)
     }
 }
 
-impl<T: Real> Stepper<'_, T> {
+/// `x` to the power `-1 / n` within a percent, which is all that a step size needs. A guess from its
+/// bits gets one step of Newton's method.
+fn inverse_root(x: f64, n: i32) -> f64 {
+    let (x, one) = (x.clamp(1e-30, 1e30), 0.96f64.to_bits() as i64);
+    let guess =
+        f64::from_bits((one - ((x.to_bits() as i64 - one) as f64 / f64::from(n)) as i64) as u64);
+    guess + guess * (1.0 - (0..n).fold(x, |power, _| power * guess)) / f64::from(n)
+}
+
+impl<T: Real> Stepper<T> {
     pub(super) fn cross_adaptively<const W: usize>(
         &mut self,
         machine: &mut Machine<T>,
@@ -187,18 +229,20 @@ impl<T: Real> Stepper<'_, T> {
         self.attempt::<W>(machine, scene, rates, first);
         let (controller, frames) =
             (&mut self.controller, &self.tape.rates.values[first * rates.frame..]);
-        self.grid.combine::<T, W>(
-            None,
-            &self.sizes,
-            &self.scheme.error,
-            frames,
-            &mut controller.errors,
+        widely(
+            #[inline(always)]
+            || {
+                self.grid.combine::<T, W>(
+                    None,
+                    &self.sizes,
+                    &self.scheme.error,
+                    frames,
+                    &mut controller.errors,
+                );
+                let lanes = if W == 1 { &self.lanes[..1] } else { &self.lanes };
+                controller.judge(self.grid, lanes, [&self.state, &self.next], is_stuck);
+            },
         );
-        for (l, lane) in self.lanes.iter().enumerate().filter(|(_, lane)| lane.size > 0.0) {
-            let (error, worst) =
-                controller.norm(self.grid, l, lane.size, [&self.state, &self.next], is_stuck);
-            controller.paces[l] = Pace { error, worst, ..controller.paces[l] };
-        }
         self.lanes
             .iter()
             .zip(&controller.paces)
@@ -209,8 +253,12 @@ impl<T: Real> Stepper<'_, T> {
     fn rests(&self, rates: &Stage, first: usize) -> bool {
         let frames = &self.tape.rates.values[first * rates.frame..];
         let is_still = |l: usize, at: usize| {
-            let bound = 64.0 * T::EPSILON * self.state[at].f64().abs() / self.lanes[l].size;
-            self.scheme.error.offsets().all(|offset| frames[offset + at].f64().abs() <= bound)
+            let (bound, size) =
+                (64.0 * T::EPSILON * self.state[at].f64().abs(), self.lanes[l].size);
+            self.scheme
+                .error
+                .offsets()
+                .all(|offset| size * frames[offset + at].f64().abs() <= bound)
         };
         let mut moving = (0..self.lanes.len()).filter(|&l| self.lanes[l].size > 0.0);
         let sensitive = || (0..self.grid.states).filter(|&state| rates.sensitive[state]);
@@ -227,7 +275,8 @@ impl<T: Real> Stepper<'_, T> {
         rates: &Stage,
         first: usize,
     ) {
-        let (own, own_state) = (self.controller.paces.clone(), self.state.clone());
+        self.controller.own_paces.clone_from(&self.controller.paces);
+        self.controller.own_state.copy_from_slice(&self.state);
         for (at, value) in self
             .state
             .iter_mut()
@@ -240,8 +289,8 @@ impl<T: Real> Stepper<'_, T> {
         machine.swap_twin();
         self.measure::<W>(machine, scene, rates, first, false);
         machine.swap_twin();
-        self.state = own_state;
-        for (pace, own) in self.controller.paces.iter_mut().zip(own) {
+        self.state.copy_from_slice(&self.controller.own_state);
+        for (pace, &own) in self.controller.paces.iter_mut().zip(&self.controller.own_paces) {
             // A twin that fails, or that only tiny steps would suit, has no say.
             let has_a_say = pace.error > own.error && pace.proposal > 1e-4 * pace.duration;
             *pace = if has_a_say { *pace } else { own };
@@ -251,7 +300,7 @@ impl<T: Real> Stepper<'_, T> {
     /// Proposes a lane's next step size from its error.
     fn adapt(&mut self, l: usize) -> Result<(), Failure> {
         let (lane, pace) = (&self.lanes[l], &mut self.controller.paces[l]);
-        let factor = (0.9 * pace.error.powf(-1.0 / f64::from(self.scheme.tableau.order))).min(10.0);
+        let factor = (0.9 * inverse_root(pace.error, self.scheme.tableau.order)).min(10.0);
         pace.proposal = match pace.error {
             // A step that the end of the leg cut short says little of longer ones.
             ..=1.0 if factor == 10.0 => pace.proposal.max(lane.size * factor),
@@ -267,7 +316,7 @@ impl<T: Real> Stepper<'_, T> {
             error if error.is_nan() => Cause::Rate,
             _ => Cause::Singular,
         };
-        Err(lane.failure(pace.worst, cause))
+        Err(lane.failure(self.controller.worst(self.grid, l), cause))
     }
 
     /// Takes a lane's attempted step, and reads the rows within it.
@@ -284,7 +333,7 @@ impl<T: Real> Stepper<'_, T> {
             lane.unread.clone().next().filter(|&row| times[row] <= reached && times[row] < lane.end)
         {
             let share = (times[row] - lane.time) / lane.size;
-            let place = lane.first_place + row - scene.timelines[lane.experiment].rows.start;
+            let place = lane.place(row);
             let read = &mut self.states[place * grid.states..][..grid.states];
             read.fill(T::ZERO);
             for stage in 0..self.scheme.stages.len() {
@@ -304,5 +353,13 @@ impl<T: Real> Stepper<'_, T> {
             self.state[at] = self.next[at];
             self.controller.peaks[at] = self.controller.peaks[at].max(self.next[at].f64().abs());
         }
+    }
+}
+
+#[cfg(test)]
+#[test]
+fn the_inverse_root_is_within_a_percent() {
+    for (x, n) in (-600..600).flat_map(|power| [3, 4, 5].map(|n| (1.1f64.powi(power), n))) {
+        assert!((inverse_root(x, n) * x.powf(1.0 / f64::from(n)) - 1.0).abs() < 0.01, "{x}");
     }
 }

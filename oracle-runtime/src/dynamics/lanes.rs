@@ -32,6 +32,30 @@ pub struct Grid {
     pub count: usize,
 }
 
+/// Evaluates `$body` for each run of `$n` lanes in `$slots` slots, given its offset and its first
+/// lane. All lie within the slots' `reach`. Long runs come first, and then runs of `W`.
+macro_rules! each {
+    ($grid:ident, $slots:expr, |$n:ident, $at:ident, $lane:pat_param| $body:expr) => {
+        assert!(W == 1 || $grid.count <= $grid.stride);
+        let mut lane = 0;
+        each!($grid, $slots, lane, W > 1, 16, |$n, $at, $lane| $body);
+        each!($grid, $slots, lane, W > 1, 4, |$n, $at, $lane| $body);
+        each!($grid, $slots, lane, W == 1, 1, |$n, $at, $lane| $body);
+    };
+    ($grid:ident, $slots:expr, $next:ident, $wanted:expr, $run:literal, |$n:ident, $at:ident, $lane:pat_param| $body:expr) => {
+        while $wanted && $next + $run <= if W == 1 { 1 } else { $grid.count } {
+            const $n: usize = $run;
+            for slot in 0..$slots {
+                let ($at, $lane) = ($grid.reach::<W>(slot) + $next, $next);
+                $body;
+                // The runs are too short for the vectoriser's preparations to pay.
+                std::hint::black_box(());
+            }
+            $next += $run;
+        }
+    };
+}
+
 impl Grid {
     pub fn len(self) -> usize {
         self.states * self.stride
@@ -43,42 +67,20 @@ impl Grid {
         if W == 1 { slots } else { slots * self.stride }
     }
 
-    /// Calls `visit` with the offset and the first lane of each `W` lanes of `slots` slots. All
-    /// lie within their `reach`.
-    #[inline(always)]
-    fn each<const W: usize>(self, slots: usize, mut visit: impl FnMut(usize, usize)) {
-        assert!(W == 1 || self.count <= self.stride);
-        for slot in 0..slots {
-            let mut lane = 0;
-            while lane + W <= if W == 1 { 1 } else { self.count } {
-                visit(self.reach::<W>(slot) + lane, lane);
-                lane += W;
-                // The runs are too short for the vectoriser's preparations to pay.
-                std::hint::black_box(());
-            }
-        }
-    }
-
     #[inline(always)]
     pub fn copy<T: Real, const W: usize>(self, slots: usize, from: &[T], to: &mut [T]) {
         assert!(self.reach::<W>(slots) <= from.len().min(to.len()));
         // SAFETY: both reach far enough.
-        self.each::<W>(
-            slots,
-            #[inline(always)]
-            |at, _| unsafe { put::<T, W>(to, at, get(from, at)) },
-        );
+        each!(self, slots, |N, at, _| unsafe { put::<T, N>(to, at, get(from, at)) });
     }
 
     #[inline(always)]
     pub fn add<T: Real, const W: usize>(self, slots: usize, from: &[T], to: &mut [T]) {
         assert!(self.reach::<W>(slots) <= from.len().min(to.len()));
         // SAFETY: both reach far enough.
-        self.each::<W>(
-            slots,
-            #[inline(always)]
-            |at, _| unsafe { put::<T, W>(to, at, plus(get(to, at), T::ONE, get(from, at))) },
-        );
+        each!(self, slots, |N, at, _| unsafe {
+            put::<T, N>(to, at, plus(get(to, at), T::ONE, get(from, at)))
+        });
     }
 
     /// `out = base + sizes * Σ weight * source[offset..]`. A size of 0 absorbs NaN.
@@ -102,24 +104,25 @@ impl Grid {
         assert!(reach <= out.len() && reach <= base.map_or(reach, <[T]>::len));
         assert!(terms.furthest + reach <= source.len() && self.reach::<W>(1) <= sizes.len());
         // SAFETY: all reach far enough.
-        self.each::<W>(
-            self.states,
-            #[inline(always)]
-            |at, lane| unsafe {
-                // One lane never stands still, and waits for each operation: it scales the weights.
-                let sizes = get::<T, W>(sizes, lane);
-                let scale = if W == 1 { sizes[0] } else { T::ONE };
-                let base = base.map(|base| get::<T, W>(base, at));
-                let mut sum = get::<T, W>(source, first + at).map(|term| scale * *weight * term);
-                for &(offset, weight) in rest {
-                    sum = plus(sum, scale * weight, get(source, offset + at));
-                }
-                for l in (0..W).filter(|_| W > 1) {
-                    sum[l] = if sizes[l] == T::ZERO { T::ZERO } else { sizes[l] * sum[l] };
-                }
-                put::<T, W>(out, at, base.map_or(sum, |base| plus(sum, T::ONE, base)));
-            },
-        );
+        each!(self, self.states, |N, at, lane| unsafe {
+            // One lane never stands still, and waits for each operation: it scales the weights.
+            let sizes = get::<T, N>(sizes, lane);
+            let scale = if N == 1 { sizes[0] } else { T::ONE };
+            let mut sum = get::<T, N>(source, first + at);
+            for term in &mut sum {
+                *term *= scale * *weight;
+            }
+            for &(offset, weight) in rest {
+                sum = plus(sum, scale * weight, get(source, offset + at));
+            }
+            for l in 0..if N > 1 { N } else { 0 } {
+                sum[l] = if sizes[l] == T::ZERO { T::ZERO } else { sizes[l] * sum[l] };
+            }
+            if let Some(base) = base {
+                sum = plus(sum, T::ONE, get(base, at));
+            }
+            put::<T, N>(out, at, sum);
+        });
     }
 
     /// The first state of a lane that is not finite.
@@ -148,6 +151,9 @@ unsafe fn put<T: Real, const W: usize>(values: &mut [T], at: usize, lanes: [T; W
 }
 
 #[inline(always)]
-fn plus<T: Real, const W: usize>(sum: [T; W], weight: T, term: [T; W]) -> [T; W] {
-    std::array::from_fn(|l| sum[l] + weight * term[l])
+fn plus<T: Real, const W: usize>(mut sum: [T; W], weight: T, term: [T; W]) -> [T; W] {
+    for l in 0..W {
+        sum[l] += weight * term[l];
+    }
+    sum
 }

@@ -15,9 +15,10 @@ mod tableau;
 mod tape;
 mod timeline;
 
-pub use sensitivity::{Columns, Sensitivities};
+pub use sensitivity::{Columns, Sensitivities, identity};
 pub use stepper::Stepper;
-pub use timeline::{Timeline, timelines};
+pub use switches::Switches;
+pub use timeline::{TOO_MANY_FLIPS, Timeline, timelines};
 
 use oracle_abi::Model;
 
@@ -47,6 +48,12 @@ pub enum Cause {
 
 impl Failure {
     pub fn explain(&self, model: &Model, data: &Dataset) -> Error {
+        let error = self.describe(model);
+        Error { help: error.help, ..data.fault(self.row, error.message) }
+    }
+
+    /// Without its row.
+    pub fn describe(&self, model: &Model) -> Error {
         let (state, time) = (&model.states[self.state].name, self.time as f32);
         let at = model
             .time
@@ -72,6 +79,6 @@ impl Failure {
                 "the equations may be stiff; check the start values of the fastest rates",
             ),
         };
-        data.fault(self.row, message).help(help)
+        Error::new(message).help(help)
     }
 }

@@ -2,22 +2,22 @@
 //!
 //! A stage's own Jacobian comes from one reverse pass for each of its results.
 
-use oracle_abi::{Addend, Feed, Form, Product, SLACK, Size, Stage};
+use oracle_abi::{Addend, Feed, Form, Model, Product, SLACK, Size, Stage};
 
 use super::stepper::{Stepper, leg_of};
+use super::tableau::MOST_STAGES;
 use super::tape::Event;
 use crate::Real;
 use crate::engine::{Machine, Scene};
 use crate::kernels::multiply;
 
-/// The columns of an experiment's Jacobian: the active shared values, one that is left free for
-/// the residual, and the `per` values that the experiment reads.
-pub struct Columns {
-    pub active: usize,
-    /// Places among all values, in order.
-    pub locals: Vec<usize>,
-    /// The length of a row, padding included.
-    pub width: usize,
+/// What a Jacobian's columns stand for.
+pub enum Columns {
+    /// The active shared values, one column that is left free for the residual, and the `per`
+    /// values that an experiment reads, by their places among all values.
+    Parameters { active: usize, locals: Vec<usize> },
+    /// The state at the start, and then each column of the data.
+    Inputs { states: usize, columns: usize },
 }
 
 impl Columns {
@@ -30,26 +30,48 @@ impl Columns {
             scene.timelines[experiment].rows.clone().flat_map(of_row).collect();
         locals.sort_unstable();
         locals.dedup();
-        let width = (program.shared.active + 1 + locals.len()).next_multiple_of(8);
-        Columns { active: program.shared.active, locals, width }
+        Columns::Parameters { active: program.shared.active, locals }
+    }
+
+    /// The length of a row, padding included.
+    pub fn width(&self) -> usize {
+        let used = match self {
+            Columns::Parameters { active, locals } => active + 1 + locals.len(),
+            Columns::Inputs { states, columns } => states + columns,
+        };
+        used.max(1).next_multiple_of(8)
+    }
+
+    /// Where a reverse pass leaves a feed's cotangent, and the column that it belongs to.
+    fn of_feed<T>(&self, scene: &Scene<T>, feed: Feed, row: usize) -> Option<(usize, usize)> {
+        match (self, feed) {
+            (Columns::Parameters { active, locals }, Feed::Local(local)) => {
+                let value = scene.layout.local(&scene.data.sheet, local, row);
+                Some((local, active + 1 + locals.partition_point(|&other| other < value)))
+            }
+            (Columns::Inputs { states, .. }, Feed::Column(column)) => {
+                Some((column, states + column))
+            }
+            _ => None,
+        }
+    }
+
+    /// How long a buffer for this many rows of derivatives must be.
+    pub fn room(&self, model: &Model, rows: usize) -> usize {
+        (rows * self.width() + model.program.shared.totals.end + 2 * SLACK).next_multiple_of(SLACK)
     }
 }
 
 /// Chains the Jacobians of stages.
-pub struct Sensitivities<'a, 'm, T> {
-    pub machine: &'a mut Machine<'m, T>,
+pub struct Sensitivities<'a, T> {
+    pub machine: &'a mut Machine<T>,
     pub scene: &'a Scene<'a, T>,
     pub columns: &'a Columns,
-    /// Some results' derivatives with respect to the states.
-    pub by_state: Vec<T>,
+    /// Scratch for some results' derivatives with respect to the states.
+    pub by_state: &'a mut Vec<T>,
 }
 
-impl<T: Real> Sensitivities<'_, '_, T> {
-    /// How much longer than its rows a buffer of derivatives must be.
-    pub fn slack(&self) -> usize {
-        self.scene.model.program.shared.totals.end + 2 * SLACK
-    }
-
+impl<T: Real> Sensitivities<'_, T> {
     /// Writes to `out` the derivatives of some results of an evaluated stage, each times a weight,
     /// given those of its states.
     pub fn push(
@@ -57,30 +79,27 @@ impl<T: Real> Sensitivities<'_, '_, T> {
         stage: &Stage,
         frame: &mut [T],
         row: usize,
-        results: &[(usize, T)],
+        results: impl ExactSizeIterator<Item = (usize, T)>,
         states: &[T],
         out: &mut [T],
     ) {
-        let (width, count) = (self.columns.width, stage.states);
-        out[..results.len() * width].fill(T::ZERO);
+        let (width, count, rows) = (self.columns.width(), stage.states, results.len());
+        out[..rows * width].fill(T::ZERO);
         self.by_state.clear();
-        self.by_state.resize(results.len() * count, T::ZERO);
-        for (place, &(result, weight)) in
-            results.iter().enumerate().filter(|(_, (result, _))| stage.sensitive[*result])
+        self.by_state.resize(rows * count, T::ZERO);
+        for (place, (result, weight)) in
+            results.enumerate().filter(|(_, (result, _))| stage.sensitive[*result])
         {
             let out = &mut out[place * width..];
             self.machine.work[..stage.results].fill(T::ZERO);
             self.machine.work[result] = weight;
             self.machine.run(stage.reverse, frame, out, 1);
-            let (by_state, by_local) = self.machine.work[stage.results..].split_at(count);
+            let (by_state, by_feed) = self.machine.work[stage.results..].split_at(count);
             self.by_state[place * count..][..count].copy_from_slice(by_state);
-            for feed in &stage.feeds {
-                let Feed::Local(local) = *feed else { continue };
-                let value = self.scene.layout.local(&self.scene.data.sheet, local, row);
-                out[self.columns.active
-                    + 1
-                    + self.columns.locals.partition_point(|&other| other < value)] +=
-                    by_local[local];
+            for (port, column) in
+                stage.feeds.iter().filter_map(|&feed| self.columns.of_feed(self.scene, feed, row))
+            {
+                out[column] += by_feed[port];
             }
             self.machine.collect(stage, frame, 1, out);
         }
@@ -95,13 +114,14 @@ impl<T: Real> Sensitivities<'_, '_, T> {
                 .for_each(|(out, state)| *out += *slope * *state);
             *slope = T::ZERO;
         }
-        multiply(
-            &product(Addend::Accumulate, results.len(), count, width),
-            &self.by_state,
-            states,
-            out,
-        );
+        multiply(&product(Addend::Accumulate, rows, count, width), self.by_state, states, out);
     }
+}
+
+/// The derivatives of a state with respect to itself.
+pub fn identity<T: Real>(rows: &mut [T], states: usize, width: usize) {
+    rows[..states * width].fill(T::ZERO);
+    (0..states).for_each(|state| rows[state * width + state] = T::ONE);
 }
 
 /// A small matrix times `depth` rows of this width.
@@ -121,34 +141,47 @@ fn product(addend: Addend, rows: usize, depth: usize, width: usize) -> Product {
     }
 }
 
-impl<T: Real> Stepper<'_, T> {
+impl<T: Real> Stepper<T> {
+    /// Makes room, so that `sensitivities` allocates nothing.
+    pub fn reserve_sensitivities(&mut self, model: &Model, columns: &Columns) {
+        let room = |matrices| columns.room(model, matrices * self.grid.states);
+        self.scratch.reserve(room(1 + self.scheme.stages.len()) + room(1));
+    }
+
     /// Calls `visit` for each row of the one experiment on the tape, with the row, its state, and
     /// the derivatives of that state.
-    pub fn sensitivities<'a, 'm>(
+    pub fn sensitivities<'a>(
         &mut self,
-        chain: &mut Sensitivities<'a, 'm, T>,
-        mut visit: impl FnMut(&mut Sensitivities<'a, 'm, T>, usize, &[T], &[T]),
+        chain: &mut Sensitivities<'a, T>,
+        mut visit: impl FnMut(&mut Sensitivities<'a, T>, usize, &[T], &[T]),
     ) {
+        self.reserve_sensitivities(chain.scene.model, chain.columns);
         let (flow, tableau, states, scene) =
-            (self.scheme.flow, self.scheme.tableau, self.grid.states, chain.scene);
-        let (length, stages) = (states * chain.columns.width, tableau.c.len());
-        let all: Vec<(usize, T)> = (0..states).map(|state| (state, T::ONE)).collect();
+            (&*self.scheme.flow, self.scheme.tableau, self.grid.states, chain.scene);
+        let (length, stages) = (states * chain.columns.width(), tableau.c.len());
+        let all = || (0..states).map(|state| (state, T::ONE));
         let row_of = |leg| leg_of(scene, &self.lanes[0], leg).0.row;
         // The derivatives of the state, then of each stage's slope; apart, a combination of them.
-        self.scratch.reserve((2 + stages) * length + 2 * chain.slack());
-        let (parts, combined) = self.scratch.split_at_mut((1 + stages) * length + chain.slack());
-        let mut factors = Vec::new();
-        let mut combine =
+        let (parts, combined) =
+            self.scratch.split_at_mut(chain.columns.room(scene.model, (1 + stages) * states));
+        let combine =
             |size: f64, weights: &mut dyn Iterator<Item = f64>, parts: &[T], out: &mut [T]| {
-                factors.clear();
-                factors
-                    .extend([T::ONE].into_iter().chain(weights.map(|weight| T::of(size * weight))));
-                multiply(&product(Addend::Nothing, 1, factors.len(), length), &factors, parts, out);
+                let mut factors = [T::ONE; 1 + MOST_STAGES];
+                let count = factors[1..]
+                    .iter_mut()
+                    .zip(weights)
+                    .map(|(factor, weight)| *factor = T::of(size * weight))
+                    .count();
+                multiply(&product(Addend::Nothing, 1, 1 + count, length), &factors, parts, out);
             };
 
         let tape = &mut self.tape;
-        chain.push(&flow.start, &mut tape.start, row_of(0), &all, &[], parts);
-        let mut read = |chain: &mut Sensitivities<'a, 'm, T>, place: usize, derivatives: &[T]| {
+        if scene.start.is_some() {
+            identity(parts, states, chain.columns.width());
+        } else {
+            chain.push(&flow.start, &mut tape.start, row_of(0), all(), &[], parts);
+        }
+        let mut read = |chain: &mut Sensitivities<'a, T>, place: usize, derivatives: &[T]| {
             visit(
                 chain,
                 self.rows[place] as usize,
@@ -170,7 +203,7 @@ impl<T: Real> Stepper<'_, T> {
                         jump,
                         &mut tape.jumps.values[frame * jump.frame..],
                         row_of(*leg),
-                        &all,
+                        all(),
                         parts,
                         combined,
                     );
@@ -187,7 +220,7 @@ impl<T: Real> Stepper<'_, T> {
                             rates,
                             frame,
                             row_of(*leg),
-                            &all,
+                            all(),
                             combined,
                             &mut parts[(1 + stage) * length..],
                         );

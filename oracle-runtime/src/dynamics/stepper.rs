@@ -1,5 +1,7 @@
 //! Simulates a block of experiments, leg by leg.
 
+use std::sync::Arc;
+
 use std::ops::Range;
 
 use oracle_abi::{Feed, Flow, Model, SLACK, Solver, Stage};
@@ -14,10 +16,11 @@ use crate::Real;
 use crate::aligned::Aligned;
 use crate::engine::{Machine, Scene};
 use crate::kernels::{lane_multiple, widely};
+use crate::real::all_finite;
 
 /// A tableau laid out for one flow.
-pub struct Scheme<'a, T> {
-    pub flow: &'a Flow,
+pub struct Scheme<T> {
+    pub flow: Arc<Flow>,
     pub tableau: &'static Tableau,
     /// These read the slopes in a step's frames.
     pub stages: Vec<Terms<T>>,
@@ -30,8 +33,9 @@ pub struct Scheme<'a, T> {
 #[derive(Clone, Default)]
 pub struct Lane {
     pub experiment: usize,
-    /// The place of its first row among those of all lanes.
-    pub first_place: usize,
+    /// Its first row, and that row's place among those of all lanes.
+    first_row: usize,
+    first_place: usize,
     /// The row whose inputs hold.
     pub row: usize,
     pub time: f64,
@@ -41,8 +45,8 @@ pub struct Lane {
     pub size: f64,
 }
 
-pub struct Stepper<'a, T> {
-    pub(super) scheme: Scheme<'a, T>,
+pub struct Stepper<T> {
+    pub(super) scheme: Scheme<T>,
     pub(super) grid: Grid,
     pub(super) lanes: Vec<Lane>,
     pub(super) tape: Tape<T>,
@@ -62,8 +66,8 @@ pub struct Stepper<'a, T> {
     pub states: Vec<T>,
 }
 
-impl<'a, T: Real> Scheme<'a, T> {
-    fn new(model: &Model, flow: &'a Flow) -> Self {
+impl<T: Real> Scheme<T> {
+    fn new(model: &Model, flow: &Arc<Flow>) -> Self {
         let tableau =
             if matches!(model.settings.solver, Solver::Rk4 { .. }) { &RK4 } else { &TSIT5 };
         let slopes =
@@ -76,7 +80,7 @@ impl<'a, T: Real> Scheme<'a, T> {
             _ => None,
         });
         Scheme {
-            flow,
+            flow: flow.clone(),
             tableau,
             stages: tableau.a.iter().map(|row| terms(row)).collect(),
             solution: terms(tableau.b),
@@ -91,8 +95,8 @@ pub fn results(stage: &Stage) -> usize {
     (stage.states + stage.feeds.len()) * stage.stride
 }
 
-impl<'a, T: Real> Stepper<'a, T> {
-    pub fn new(model: &Model, flow: &'a Flow) -> Self {
+impl<T: Real> Stepper<T> {
+    pub fn new(model: &Model, flow: &Arc<Flow>) -> Self {
         let grid = Grid { states: model.states.len(), stride: flow.start.stride, count: 0 };
         let scheme = Scheme::new(model, flow);
         Stepper {
@@ -116,6 +120,23 @@ impl<'a, T: Real> Stepper<'a, T> {
         }
     }
 
+    /// Makes room for one experiment's tape, so that a simulation within it allocates nothing: for
+    /// `steps` steps, or as many as `bytes` hold.
+    pub fn reserve(&mut self, steps: usize, bytes: usize) {
+        let (flow, tape) = (&self.scheme.flow, &mut self.tape);
+        let step = flow.rates.as_ref().map_or(0, |rates| rates.frame) * self.scheme.stages.len();
+        let steps = steps.min(bytes / size_of::<T>() / step.max(1)).max(1);
+        tape.start.reserve(flow.start.frame + SLACK);
+        tape.jumps.values.reserve(flow.jump.as_ref().map_or(0, |jump| jump.frame) + SLACK);
+        tape.rates.values.reserve(step * steps + SLACK);
+        tape.events.reserve(steps);
+        tape.sizes.reserve(steps);
+        tape.readings.reserve(2);
+        self.lanes.reserve(1);
+        self.rows.reserve(2);
+        self.states.reserve(2 * self.grid.states);
+    }
+
     /// Fills `rows` and `states`. If `recording`, it also leaves the tape for derivatives.
     pub fn simulate(
         &mut self,
@@ -132,6 +153,7 @@ impl<'a, T: Real> Stepper<'a, T> {
             let rows = &scene.timelines[experiment as usize].rows;
             self.lanes.push(Lane {
                 experiment: experiment as usize,
+                first_row: rows.start,
                 first_place: self.rows.len(),
                 ..Lane::default()
             });
@@ -153,7 +175,7 @@ impl<'a, T: Real> Stepper<'a, T> {
         machine: &mut Machine<T>,
         scene: &Scene<T>,
     ) -> Result<(), Failure> {
-        let flow = self.scheme.flow;
+        let flow = self.scheme.flow.clone();
         let legs = self
             .lanes
             .iter()
@@ -162,14 +184,18 @@ impl<'a, T: Real> Stepper<'a, T> {
         for leg in 0..legs {
             let jumps = self.enter(scene, leg);
             if leg == 0 {
-                self.tape.start.reserve(flow.start.frame + SLACK);
-                feed(&flow.start, &self.lanes, self.grid, scene, leg, &mut self.tape.start);
-                machine.run(flow.start.forward, &mut self.tape.start, &mut [], self.grid.count);
-                self.grid.copy::<T, W>(
-                    self.grid.states,
-                    &self.tape.start[results(&flow.start)..],
-                    &mut self.state,
-                );
+                if let Some(state) = scene.start {
+                    self.state.copy_from_slice(state);
+                } else {
+                    self.tape.start.reserve(flow.start.frame + SLACK);
+                    feed(&flow.start, &self.lanes, self.grid, scene, leg, &mut self.tape.start);
+                    machine.run(flow.start.forward, &mut self.tape.start, &mut [], self.grid.count);
+                    self.grid.copy::<T, W>(
+                        self.grid.states,
+                        &self.tape.start[results(&flow.start)..],
+                        &mut self.state,
+                    );
+                }
                 self.check(Cause::Start)?;
                 self.controller.reset(&self.lanes, scene, &self.state);
             }
@@ -189,7 +215,7 @@ impl<'a, T: Real> Stepper<'a, T> {
                     }
                 }
             }
-            self.read_at_end(scene);
+            self.read_at_end();
         }
         Ok(())
     }
@@ -337,15 +363,17 @@ impl<'a, T: Real> Stepper<'a, T> {
         tape.sizes.extend(self.sizes.iter().copied());
     }
 
-    fn read_at_end(&mut self, scene: &Scene<T>) {
-        let (grid, first) = (self.grid, self.tape.readings.len());
+    fn read_at_end(&mut self) {
+        let Grid { states, stride, .. } = self.grid;
+        let (first, now, read) = (self.tape.readings.len(), &self.state[..], &mut self.states[..]);
         for (l, lane) in self.lanes.iter_mut().enumerate() {
             for row in std::mem::take(&mut lane.unread) {
-                let place = lane.first_place + row - scene.timelines[lane.experiment].rows.start;
-                for (state, value) in
-                    self.states[place * grid.states..][..grid.states].iter_mut().enumerate()
-                {
-                    *value = self.state[state * grid.stride + l];
+                let place = lane.place(row);
+                let mut at = l;
+                for value in &mut read[place * states..][..states] {
+                    (*value, at) = (now[at], at + stride);
+                    // Too few values for the vectoriser's preparations to pay.
+                    std::hint::black_box(());
                 }
                 if self.recording {
                     self.tape.readings.push(Reading { lane: l, place, share: 1.0 });
@@ -359,6 +387,14 @@ impl<'a, T: Real> Stepper<'a, T> {
 
     #[inline]
     fn check(&self, cause: Cause) -> Result<(), Failure> {
+        if self.grid.stride > 1
+            && widely(
+                #[inline(always)]
+                || all_finite(&self.state),
+            )
+        {
+            return Ok(());
+        }
         match self
             .lanes
             .iter()
@@ -372,6 +408,11 @@ impl<'a, T: Real> Stepper<'a, T> {
 }
 
 impl Lane {
+    /// The place of one of its rows among those of all lanes.
+    pub fn place(&self, row: usize) -> usize {
+        self.first_place + row - self.first_row
+    }
+
     pub fn failure(&self, state: usize, cause: Cause) -> Failure {
         Failure {
             row: self.row.max(self.unread.start.saturating_sub(1)),
@@ -406,7 +447,7 @@ fn feed<T: Real>(
                 Feed::Column(column) => T::of(sheet.columns[column][leg.row]),
                 Feed::Local(local) => scene.values[scene.layout.local(sheet, local, leg.row)],
                 Feed::Counted => T::from(is_running && leg.jumps && l < lanes.len()),
-                Feed::Switch(switch) => T::from(leg.switches[switch]),
+                Feed::Switch(switch) => T::from(leg.switches >> switch & 1 == 1),
             };
         }
     }

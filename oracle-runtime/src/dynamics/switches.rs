@@ -6,10 +6,10 @@
 use oracle_abi::{Feed, Model, SLACK, Stage};
 
 use super::timeline::{Leg, is_linear};
+use crate::Real;
 use crate::aligned::Aligned;
-use crate::data::Dataset;
-use crate::engine::Machine;
-use crate::{Real, Result};
+use crate::data::Sheet;
+use crate::engine::{Machine, result};
 
 const SAMPLES: usize = 64;
 /// An experiment is sampled in at least this many stretches.
@@ -17,78 +17,85 @@ const STRETCHES: f64 = 64.0;
 /// How many stretches one interval may be searched in.
 const BUDGET: usize = 2_000_000;
 
-pub struct Switches<'a, 'm, T> {
-    model: &'a Model,
-    stage: &'a Stage,
-    data: &'a Dataset,
-    machine: &'a mut Machine<'m, T>,
+/// The search's buffers.
+pub struct Switches<T> {
     frame: Aligned<T>,
+    edges: Vec<f64>,
+    pending: Vec<[f64; 2]>,
 }
 
-impl<'a, 'm, T: Real> Switches<'a, 'm, T> {
-    pub fn new(
-        model: &'a Model,
-        stage: &'a Stage,
-        data: &'a Dataset,
-        machine: &'a mut Machine<'m, T>,
-    ) -> Self {
-        Switches { model, stage, data, machine, frame: Aligned::zeros(stage.frame + SLACK) }
+/// Evaluates the conditions within one leg.
+pub struct Sampler<'a, T> {
+    pub model: &'a Model,
+    pub stage: &'a Stage,
+    pub sheet: &'a Sheet,
+    pub machine: &'a mut Machine<T>,
+    pub leg: Leg,
+}
+
+impl<T: Real> Switches<T> {
+    pub fn new(model: &Model) -> Self {
+        let frame = model.program.dynamics.as_ref().map_or(0, |dynamics| dynamics.switches.frame);
+        Switches {
+            frame: Aligned::zeros(frame + SLACK),
+            edges: Vec::with_capacity(4 * SAMPLES),
+            pending: Vec::with_capacity(4 * SAMPLES),
+        }
     }
 
-    /// A leg between two rows, in the pieces in which no condition flips.
-    pub fn cut(&mut self, leg: Leg, duration: f64) -> Result<Vec<Leg>> {
-        let count = self.stage.results / 2;
-        if count == 0 {
-            return Ok(vec![leg]);
-        }
-        let mut edges = vec![leg.start];
+    /// Adds the pieces of a leg in which no condition flips. `None` if there are too many.
+    pub fn cut(
+        &mut self,
+        sampler: &mut Sampler<T>,
+        duration: f64,
+        mut add: impl FnMut(Leg),
+    ) -> Option<()> {
+        let (leg, count) = (sampler.leg.clone(), sampler.stage.results / 2);
+        self.edges.clear();
+        self.edges.push(leg.start);
         for switch in 0..count {
-            self.find_flips(&leg, switch, duration, &mut edges)?;
+            self.find_flips(sampler, switch, duration)?;
         }
-        edges.sort_by(f64::total_cmp);
+        self.edges.sort_unstable_by(f64::total_cmp);
         // What flips within rounding of an edge, such as `t == 3`, flips at that edge.
         let blur = 8.0 * T::EPSILON * leg.start.abs().max(leg.end.abs());
-        edges.dedup_by(|next, last| *next - *last <= blur);
-        edges.retain(|&edge| edge == leg.start || leg.end - edge > blur);
-        edges.push(leg.end);
+        self.edges.dedup_by(|next, last| *next - *last <= blur);
+        self.edges.retain(|&edge| edge == leg.start || leg.end - edge > blur);
+        self.edges.push(leg.end);
 
-        let piece = |edges: &[f64]| {
-            let middle = edges[0].midpoint(edges[1]);
-            self.sample(&leg, [middle; 2]);
-            let reaches = if edges[1] == leg.end {
-                leg.reaches.clone()
-            } else {
-                leg.reaches.start..leg.reaches.start
-            };
-            let switches = (0..count).map(|switch| self.result(2 * switch)[0] != T::ZERO).collect();
-            Leg {
-                start: edges[0],
-                end: edges[1],
-                row: leg.row,
-                jumps: leg.jumps && edges[0] == leg.start,
-                reaches,
-                switches,
+        for &[start, end] in self.edges.array_windows() {
+            if count > 0 {
+                sampler.sample([start.midpoint(end); 2], &mut self.frame);
             }
-        };
-        Ok(edges.windows(2).map(piece).collect())
+            let holds = |switch| {
+                u128::from(result(sampler.stage, &self.frame, 2 * switch)[0] != T::ZERO) << switch
+            };
+            let reaches =
+                leg.reaches.start..if end == leg.end { leg.reaches.end } else { leg.reaches.start };
+            add(Leg {
+                start,
+                end,
+                jumps: leg.jumps && start == leg.start,
+                reaches,
+                switches: (0..count).map(holds).sum(),
+                row: leg.row,
+            });
+        }
+        Some(())
     }
 
-    fn find_flips(
-        &mut self,
-        leg: &Leg,
-        switch: usize,
-        duration: f64,
-        flips: &mut Vec<f64>,
-    ) -> Result<()> {
-        let parts = (STRETCHES * (leg.end - leg.start) / duration).ceil().min(STRETCHES) as usize;
-        let edge = |part| time_at([leg.start, leg.end], part, parts);
-        let mut pending: Vec<[f64; 2]> =
-            (0..parts).map(|part| [edge(part), edge(part + 1)]).collect();
-        let resolution = T::EPSILON * leg.start.abs().max(leg.end.abs());
+    fn find_flips(&mut self, sampler: &mut Sampler<T>, switch: usize, duration: f64) -> Option<()> {
+        let (Switches { frame, edges: flips, pending }, start, end) =
+            (self, sampler.leg.start, sampler.leg.end);
+        let parts = (STRETCHES * (end - start) / duration).ceil().min(STRETCHES) as usize;
+        let edge = |part| time_at([start, end], part, parts);
+        pending.clear();
+        pending.extend((0..parts).map(|part| [edge(part), edge(part + 1)]));
+        let resolution = T::EPSILON * start.abs().max(end.abs());
         for _ in 0..BUDGET {
-            let Some(span) = pending.pop() else { return Ok(()) };
-            self.sample(leg, span);
-            let (holds, gaps) = (self.result(2 * switch), self.result(2 * switch + 1));
+            let Some(span) = pending.pop() else { return Some(()) };
+            sampler.sample(span, frame);
+            let [holds, gaps] = [0, 1].map(|part| result(sampler.stage, frame, 2 * switch + part));
             let time = |sample| time_at(span, sample, SAMPLES - 1);
             if span[1] - span[0] <= resolution {
                 flips.extend((holds[0] != holds[SAMPLES - 1]).then_some(span[1]));
@@ -109,14 +116,14 @@ impl<'a, 'm, T: Real> Switches<'a, 'm, T> {
                 }
             }
         }
-        Err(self
-            .data
-            .fault(leg.row, "a condition on time in a `der` flips too often before the next row"))
+        None
     }
+}
 
-    fn sample(&mut self, leg: &Leg, span: [f64; 2]) {
-        let sheet = &self.data.sheet;
-        for (feed, slot) in self.stage.feeds.iter().zip(self.frame.chunks_mut(self.stage.stride)) {
+impl<T: Real> Sampler<'_, T> {
+    fn sample(&mut self, span: [f64; 2], frame: &mut [T]) {
+        let (sheet, leg) = (self.sheet, &self.leg);
+        for (feed, slot) in self.stage.feeds.iter().zip(frame.chunks_mut(self.stage.stride)) {
             for (sample, value) in slot[..SAMPLES].iter_mut().enumerate() {
                 let time = time_at(span, sample, SAMPLES - 1);
                 *value = T::of(match *feed {
@@ -129,11 +136,7 @@ impl<'a, 'm, T: Real> Switches<'a, 'm, T> {
                 });
             }
         }
-        self.machine.run(self.stage.forward, &mut self.frame, &mut [], SAMPLES);
-    }
-
-    fn result(&self, place: usize) -> &[T] {
-        &self.frame[(self.stage.feeds.len() + place) * self.stage.stride..][..SAMPLES]
+        self.machine.run(self.stage.forward, frame, &mut [], SAMPLES);
     }
 }
 

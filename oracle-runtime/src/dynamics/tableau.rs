@@ -1,5 +1,7 @@
 //! Runge-Kutta methods, as their coefficients.
 
+pub const MOST_STAGES: usize = 7;
+
 pub struct Tableau {
     /// When each stage is evaluated, as a share of the step.
     pub c: &'static [f64],

@@ -4,13 +4,13 @@ use std::ops::Range;
 
 use oracle_abi::{Column, Feed, InputKind, Model, Solver};
 
-use super::switches::Switches;
+use super::switches::{Sampler, Switches};
 use crate::data::{Dataset, Sheet};
 use crate::engine::{Layout, Machine};
 use crate::{Real, Result};
 
 /// A stretch of time in which nothing is discontinuous.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Leg {
     pub start: f64,
     pub end: f64,
@@ -20,11 +20,12 @@ pub struct Leg {
     pub jumps: bool,
     /// The rows that are read on the way or at the end.
     pub reaches: Range<usize>,
-    /// Whether each condition on time holds.
-    pub switches: Vec<bool>,
+    /// A bit for each condition on time that holds.
+    pub switches: u128,
 }
 
 /// An experiment as its legs. The first leads from the start to the first row.
+#[derive(Default)]
 pub struct Timeline {
     pub rows: Range<usize>,
     pub legs: Vec<Leg>,
@@ -60,64 +61,94 @@ pub fn timelines<T: Real>(
     layout: &Layout,
     machine: &mut Machine<T>,
 ) -> Result<Vec<Timeline>> {
-    let Some(dynamics) = &model.program.dynamics else { return Ok(Vec::new()) };
-    let (flow, sheet) = (&dynamics.single, &data.sheet);
-    let feeds = flow.rates.iter().flat_map(|rates| &rates.feeds).chain(&dynamics.switches.feeds);
-    // An equation that reads the time may change fast where the state does not show it yet.
-    let reads_time = flow.rates.iter().any(|rates| rates.feeds.contains(&Feed::Time));
-    let may_pass_rows = matches!(model.settings.solver, Solver::Explicit { .. })
-        && flow.jump.is_none()
-        && !reads_time;
-    let continues = |leg: &Leg, next: &Leg| {
-        let is_unchanged = |feed: &Feed| match *feed {
-            Feed::Column(column) if is_linear(model, column) => {
-                let (before, after) = (leg.slope(sheet, column), next.slope(sheet, column));
-                (before - after).abs() <= 1e-12 * before.abs()
-            }
-            Feed::Column(column) => {
-                sheet.columns[column][leg.row] == sheet.columns[column][next.row]
-            }
-            Feed::Local(local) => {
-                layout.local(sheet, local, leg.row) == layout.local(sheet, local, next.row)
-            }
-            Feed::Time | Feed::Counted | Feed::Switch(_) => true,
-        };
-        may_pass_rows
-            && leg.end > leg.start
-            && next.end > next.start
-            && leg.switches == next.switches
-            && feeds.clone().all(is_unchanged)
-    };
+    let (mut switches, mut timelines) = (Switches::new(model), Vec::new());
+    for rows in data.runs().into_iter().filter(|_| model.program.dynamics.is_some()) {
+        let mut timeline = Timeline { rows, legs: Vec::new() };
+        let start = model.time.as_ref().and_then(|time| time.start);
+        timeline
+            .plan(model, data, layout, start, &mut switches, machine)
+            .map_err(|row| data.fault(row, TOO_MANY_FLIPS))?;
+        timelines.push(timeline);
+    }
+    Ok(timelines)
+}
 
-    let time = |row: usize| sheet.time.get(row).copied().unwrap_or(0.0);
-    let mut switches = Switches::new(model, &dynamics.switches, data, machine);
-    let mut timelines = Vec::new();
-    for rows in data.runs() {
-        let start = model.time.as_ref().and_then(|time| time.start).unwrap_or(time(rows.start));
-        let mut legs: Vec<Leg> = Vec::new();
+pub const TOO_MANY_FLIPS: &str = "a condition on time in a `der` flips too often";
+
+impl Timeline {
+    /// Lays out the legs of its rows, from `start` or else from the first row. It fails with the row
+    /// after which a condition flips too often.
+    pub fn plan<T: Real>(
+        &mut self,
+        model: &Model,
+        data: &Dataset,
+        layout: &Layout,
+        start: Option<f64>,
+        switches: &mut Switches<T>,
+        machine: &mut Machine<T>,
+    ) -> std::result::Result<(), usize> {
+        let dynamics =
+            model.program.dynamics.as_ref().expect("only a dynamic model has a timeline");
+        let (flow, sheet) = (&dynamics.single, &data.sheet);
+        let feeds =
+            flow.rates.iter().flat_map(|rates| &rates.feeds).chain(&dynamics.switches.feeds);
+        // An equation that reads the time may change fast where the state does not show it yet.
+        let reads_time = flow.rates.iter().any(|rates| rates.feeds.contains(&Feed::Time));
+        let may_pass_rows = matches!(model.settings.solver, Solver::Explicit { .. })
+            && flow.jump.is_none()
+            && !reads_time;
+        let continues = |leg: &Leg, next: &Leg| {
+            let is_unchanged = |feed: &Feed| match *feed {
+                Feed::Column(column) if is_linear(model, column) => {
+                    let (before, after) = (leg.slope(sheet, column), next.slope(sheet, column));
+                    (before - after).abs() <= 1e-12 * before.abs()
+                }
+                Feed::Column(column) => {
+                    sheet.columns[column][leg.row] == sheet.columns[column][next.row]
+                }
+                Feed::Local(local) => {
+                    layout.local(sheet, local, leg.row) == layout.local(sheet, local, next.row)
+                }
+                Feed::Time | Feed::Counted | Feed::Switch(_) => true,
+            };
+            may_pass_rows
+                && leg.end > leg.start
+                && next.end > next.start
+                && leg.switches == next.switches
+                && feeds.clone().all(is_unchanged)
+        };
+
+        let time = |row: usize| sheet.time.get(row).copied().unwrap_or(0.0);
+        let Timeline { rows, legs } = self;
+        let start = start.unwrap_or(time(rows.start));
+        let duration = time(rows.end - 1) - start;
+        legs.clear();
         for reached in rows.clone() {
             let first = reached == rows.start;
             let (row, start) =
                 if first { (reached, start) } else { (reached - 1, time(reached - 1)) };
-            let jumps = !first && flow.jump.is_some();
             let whole = Leg {
                 start,
                 end: time(reached),
                 row,
-                jumps,
+                jumps: !first && flow.jump.is_some(),
                 reaches: reached..reached + 1,
-                switches: Vec::new(),
+                switches: 0,
             };
-            for next in switches.cut(whole, time(rows.end - 1) - time(rows.start))? {
-                match legs.last_mut() {
-                    Some(leg) if leg.start >= time(leg.row) && continues(leg, &next) => {
-                        (leg.end, leg.reaches.end) = (next.end, next.reaches.end);
-                    }
-                    _ => legs.push(next),
+            let add = |next: Leg| match legs.last_mut() {
+                Some(leg) if leg.start >= time(leg.row) && continues(leg, &next) => {
+                    (leg.end, leg.reaches.end) = (next.end, next.reaches.end)
                 }
-            }
+                _ => legs.push(next),
+            };
+            switches
+                .cut(
+                    &mut Sampler { model, stage: &dynamics.switches, sheet, machine, leg: whole },
+                    duration,
+                    add,
+                )
+                .ok_or(row)?;
         }
-        timelines.push(Timeline { rows, legs });
+        Ok(())
     }
-    Ok(timelines)
 }

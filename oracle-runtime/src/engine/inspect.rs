@@ -2,8 +2,8 @@
 
 use oracle_abi::{Points as Kind, Stage};
 
-use super::Engine;
 use super::rows::{Points, result};
+use super::{Engine, Machine};
 use crate::data::Sheet;
 use crate::dynamics::Failure;
 use crate::{Error, Real, Result, Values};
@@ -22,6 +22,15 @@ impl<T: Real> Engine<'_, T> {
         let mut values = vec![0.0; self.binding.layout.length];
         let unseen = parameters.write(&self.binding, &mut values);
         (values, unseen)
+    }
+
+    /// A machine of its own with the shared values at these parameters, also as its twin.
+    pub fn prepared_machine(&mut self, values: &[T]) -> Machine<T> {
+        self.prepare(values);
+        let mut machine = self.crew.machine();
+        machine.follow(self.machine());
+        machine.twin.copy_from(&machine.shared);
+        machine
     }
 
     /// The state at each row, one row after the other. Empty for a static model.

@@ -107,7 +107,7 @@ fn roots<T: Real>(domain: &Domain, weights: &[T]) -> Vec<T> {
     domain.residual_terms.iter().map(|&term| T::of(weights[term].f64().sqrt())).collect()
 }
 
-impl<T: Real> Worker<'_, T> {
+impl<T: Real> Worker<T> {
     fn fold_points(
         &mut self,
         scene: &Scene<T>,
@@ -176,6 +176,7 @@ impl<T: Real> Worker<'_, T> {
         let (step, extra) = ((active + 1).next_multiple_of(8), active - scene.layout.shared);
         fold.block.reserve(DEPTH * step + SLACK);
         let (mut measured, mut jacobian, mut slopes) = (Vec::new(), Aligned::default(), Vec::new());
+        let mut by_state = Vec::new();
         for &experiment in experiments {
             let (stepper, columns) =
                 (&mut self.steppers[0], Columns::of(scene, experiment as usize));
@@ -184,9 +185,12 @@ impl<T: Real> Worker<'_, T> {
                 machine: &mut self.machine,
                 scene,
                 columns: &columns,
-                by_state: Vec::new(),
+                by_state: &mut by_state,
             };
-            jacobian.reserve(stage.results * columns.width + chain.slack());
+            let Columns::Parameters { locals, .. } = &columns else {
+                unreachable!("`of` makes these")
+            };
+            jacobian.reserve(columns.room(scene.model, stage.results));
             stepper.sensitivities(&mut chain, |chain, row, states, derivatives| {
                 measured.clear();
                 measured.extend(
@@ -205,9 +209,16 @@ impl<T: Real> Worker<'_, T> {
                     scene,
                     &mut self.frame,
                 );
-                chain.push(stage, &mut self.frame, row, &measured, derivatives, &mut jacobian);
+                chain.push(
+                    stage,
+                    &mut self.frame,
+                    row,
+                    measured.iter().copied(),
+                    derivatives,
+                    &mut jacobian,
+                );
                 for (&(residual, root), line) in
-                    measured.iter().zip(jacobian.chunks_exact_mut(columns.width))
+                    measured.iter().zip(jacobian.chunks_exact_mut(columns.width()))
                 {
                     line[active] = root * result(stage, &self.frame, residual)[0];
                     let at = fold.waiting * step;
@@ -217,8 +228,7 @@ impl<T: Real> Worker<'_, T> {
                         .for_each(|(to, from)| *to = from.f64());
                     slopes.clear();
                     slopes.extend(
-                        columns
-                            .locals
+                        locals
                             .iter()
                             .zip(&line[active + 1..])
                             .map(|(place, slope)| (place + extra, slope.f64())),

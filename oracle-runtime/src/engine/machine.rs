@@ -1,24 +1,31 @@
 //! One thread's access to the compiled functions.
 
+use std::sync::Arc;
+
 use oracle_abi::{Call, FunctionId, Functions, Program, SLACK, Stage};
 
 use crate::Real;
 use crate::aligned::Aligned;
 
-pub struct Machine<'a, T> {
-    functions: &'a dyn Functions<T>,
+pub struct Machine<T> {
+    functions: Arc<dyn Functions<T>>,
     pub shared: Aligned<T>,
     pub work: Aligned<T>,
     /// The shared values at slightly different parameters, where a solver needs them.
     pub twin: Aligned<T>,
 }
 
-impl<'a, T: Real> Machine<'a, T> {
-    pub fn new(program: &Program, functions: &'a dyn Functions<T>) -> Self {
+impl<T: Real> Machine<T> {
+    pub fn new(program: &Program, functions: &Arc<dyn Functions<T>>) -> Self {
         let work = program.functions.iter().map(|function| function.work).fold(0, usize::max);
         let mut shared = Aligned::zeros(program.shared.length + SLACK);
         shared[program.shared.ones.clone()].fill(T::ONE);
-        Machine { functions, shared, work: Aligned::zeros(work + SLACK), twin: Aligned::default() }
+        Machine {
+            functions: functions.clone(),
+            shared,
+            work: Aligned::zeros(work + SLACK),
+            twin: Aligned::default(),
+        }
     }
 
     #[inline(always)]

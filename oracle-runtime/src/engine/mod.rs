@@ -11,9 +11,12 @@ mod worker;
 
 pub use layout::Layout;
 pub use machine::Machine;
+pub use rows::{Points, result};
 pub use worker::Gradient;
 
-use oracle_abi::{Functions, Model, Points, SLACK, Solver};
+use std::sync::Arc;
+
+use oracle_abi::{Functions, Model, Points as Kind, SLACK, Solver};
 
 use crate::data::Dataset;
 use crate::dynamics::{Failure, Timeline, timelines};
@@ -33,6 +36,8 @@ pub struct Scene<'a, T> {
     pub timelines: &'a [Timeline],
     /// All learned values, in the order of the layout.
     pub values: &'a [T],
+    /// The state that one experiment starts from, in place of the model's.
+    pub start: Option<&'a [T]>,
 }
 
 /// What does not change between evaluations.
@@ -69,6 +74,7 @@ impl Binding<'_> {
             layout: &self.layout,
             timelines: &self.timelines,
             values,
+            start: None,
         }
     }
 
@@ -83,14 +89,18 @@ impl Binding<'_> {
     /// What a batch's sums are multiplied by, so that they stand for all rows.
     fn enlargement(&self, term: usize, batch: Option<&[u32]>) -> f64 {
         let program = &self.model.program;
-        let over_rows = program.domains[program.terms[term].domain].points == Points::Rows;
+        let over_rows = program.domains[program.terms[term].domain].points == Kind::Rows;
         let all = if self.timelines.is_empty() { self.units.len() } else { self.data.len() };
         batch.filter(|_| over_rows).map_or(1.0, |batch| all as f64 / self.rows_in(batch) as f64)
     }
 }
 
 impl<'a, T: Real> Engine<'a, T> {
-    pub fn new(model: &'a Model, functions: &'a dyn Functions<T>, data: Dataset) -> Result<Self> {
+    pub fn new(
+        model: &'a Model,
+        functions: &'a Arc<dyn Functions<T>>,
+        data: Dataset,
+    ) -> Result<Self> {
         let (program, layout) = (&model.program, Layout::new(model, &data));
         let mut crew = Crew::new(model, functions);
         let machine = &mut crew.workers[0].machine;
@@ -123,7 +133,7 @@ impl<'a, T: Real> Engine<'a, T> {
         })
     }
 
-    fn machine(&mut self) -> &mut Machine<'a, T> {
+    fn machine(&mut self) -> &mut Machine<T> {
         &mut self.crew.workers[0].machine
     }
 
@@ -251,7 +261,7 @@ impl<'a, T: Real> Engine<'a, T> {
         }
         self.weigh();
         let over_rows =
-            |&term: &usize| program.domains[program.terms[term].domain].points == Points::Rows;
+            |&term: &usize| program.domains[program.terms[term].domain].points == Kind::Rows;
         Ok((0..program.terms.len())
             .filter(over_rows)
             .map(|term| self.weights[term].f64() * self.totals[term])

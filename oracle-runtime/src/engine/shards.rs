@@ -1,11 +1,14 @@
 //! Spreads work over threads, in shares that depend on its size alone. The shares' results are
 //! added in order, so the number of threads never changes a result.
 
+use std::sync::Arc;
+
 use std::sync::Mutex;
 
 use oracle_abi::{Functions, Model};
 use rayon::prelude::*;
 
+use super::Machine;
 use super::worker::Worker;
 use crate::Real;
 use crate::dynamics::Failure;
@@ -29,13 +32,17 @@ pub fn divide(units: &[u32], lanes: usize, cost: f64, least: f64) -> Vec<&[u32]>
 /// The workers. The first one's shared values are the master copy.
 pub struct Crew<'a, T> {
     model: &'a Model,
-    functions: &'a dyn Functions<T>,
-    pub workers: Vec<Worker<'a, T>>,
+    functions: &'a Arc<dyn Functions<T>>,
+    pub workers: Vec<Worker<T>>,
 }
 
 impl<'a, T: Real> Crew<'a, T> {
-    pub fn new(model: &'a Model, functions: &'a dyn Functions<T>) -> Self {
+    pub fn new(model: &'a Model, functions: &'a Arc<dyn Functions<T>>) -> Self {
         Crew { model, functions, workers: vec![Worker::new(model, functions)] }
+    }
+
+    pub fn machine(&self) -> Machine<T> {
+        Machine::new(&self.model.program, self.functions)
     }
 
     /// Runs `job` on each share with its own result. Returns the first share's failure, if any.
@@ -43,7 +50,7 @@ impl<'a, T: Real> Crew<'a, T> {
         &mut self,
         shares: &[&[u32]],
         results: &mut [R],
-        job: impl Fn(&mut Worker<'a, T>, &[u32], &mut R) -> Result<(), Failure> + Sync,
+        job: impl Fn(&mut Worker<T>, &[u32], &mut R) -> Result<(), Failure> + Sync,
     ) -> Result<(), Failure> {
         let threads =
             if shares.len() > 1 { rayon::current_num_threads().min(shares.len()) } else { 1 };

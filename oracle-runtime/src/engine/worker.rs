@@ -1,5 +1,7 @@
 //! What one thread does with its share of a domain.
 
+use std::sync::Arc;
+
 use oracle_abi::{Domain, Functions, Model, SLACK};
 
 use super::rows::{Points, block_length, result, sum};
@@ -12,11 +14,11 @@ use crate::dynamics::{Failure, Stepper};
 /// Fewer experiments than this go one by one, with a layer's units in the lanes.
 const FEWEST_IN_A_BLOCK: usize = 3;
 
-pub struct Worker<'a, T> {
-    pub machine: Machine<'a, T>,
+pub struct Worker<T> {
+    pub machine: Machine<T>,
     pub frame: Aligned<T>,
     /// For one experiment, and for a block of them.
-    pub steppers: Vec<Stepper<'a, T>>,
+    pub steppers: Vec<Stepper<T>>,
     cotangents: Vec<T>,
 }
 
@@ -52,8 +54,8 @@ impl<T: Real> Tally<T> {
     }
 }
 
-impl<'a, T: Real> Worker<'a, T> {
-    pub fn new(model: &'a Model, functions: &'a dyn Functions<T>) -> Self {
+impl<T: Real> Worker<T> {
+    pub fn new(model: &Model, functions: &Arc<dyn Functions<T>>) -> Self {
         let flows =
             model.program.dynamics.iter().flat_map(|dynamics| [&dynamics.single, &dynamics.block]);
         Worker {
@@ -70,7 +72,7 @@ impl<'a, T: Real> Worker<'a, T> {
         scene: &Scene<T>,
         experiments: &[u32],
         recording: bool,
-        mut visit: impl FnMut(&mut Stepper<'a, T>, &mut Machine<'a, T>, &mut Aligned<T>),
+        mut visit: impl FnMut(&mut Stepper<T>, &mut Machine<T>, &mut Aligned<T>),
     ) -> Result<(), Failure> {
         let lanes =
             scene.model.program.dynamics.as_ref().map_or(1, |dynamics| dynamics.block.start.stride);

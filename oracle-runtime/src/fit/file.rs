@@ -9,7 +9,7 @@ use safetensors::{Dtype, SafeTensors};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{Fit, Probes, Summary, Tensor, Values};
+use super::{Fit, Probes, Simulation, Summary, Tensor, Values};
 use crate::{Classes, Error, Result};
 
 const FORMAT: u32 = 1;
@@ -35,6 +35,10 @@ struct Envelope {
 struct Header {
     source: String,
     constants: Vec<(String, f64)>,
+    /// In hexadecimal, since readers of JSON round large numbers.
+    identity: String,
+    epsilon: f64,
+    settings: Simulation,
     classes: Classes,
     /// The names of the tensors, for each of [`PREFIXES`].
     tensors: [Vec<String>; 4],
@@ -49,6 +53,9 @@ impl Fit {
         let header = Header {
             source: self.source.clone(),
             constants: self.constants.clone(),
+            identity: format!("{:016x}", self.probes.identity),
+            epsilon: self.probes.epsilon,
+            settings: self.simulation.clone(),
             classes: self.classes.clone(),
             tensors: sets.map(|set| set.0.iter().map(|(name, _)| name.clone()).collect()),
             groups: self
@@ -123,8 +130,17 @@ impl Fit {
     fn decode(bytes: &[u8], envelope: &str) -> Option<Fit> {
         let (file, envelope): (_, Envelope) =
             (SafeTensors::deserialize(bytes).ok()?, serde_json::from_str(envelope).ok()?);
-        let Header { source, constants, classes, tensors, groups, summary } =
-            serde_json::from_str(envelope.fit.get()).ok()?;
+        let Header {
+            source,
+            constants,
+            identity,
+            epsilon,
+            settings,
+            classes,
+            tensors,
+            groups,
+            summary,
+        } = serde_json::from_str(envelope.fit.get()).ok()?;
         let mut checksum = crc32fast::Hasher::new();
         checksum.update(envelope.fit.get().as_bytes());
         let mut sets: [Values; 4] = Default::default();
@@ -157,7 +173,13 @@ impl Fit {
             classes,
             summary,
             scales,
-            probes: Probes { arguments, results },
+            simulation: settings,
+            probes: Probes {
+                identity: u64::from_str_radix(&identity, 16).ok()?,
+                epsilon,
+                arguments,
+                results,
+            },
         };
         (checksum.finalize() == envelope.checksum).then_some(fit)
     }

@@ -29,6 +29,13 @@ impl From<Fit> for Init {
     }
 }
 
+impl From<Values> for Init {
+    fn from(values: Values) -> Init {
+        let values = values.0.into_iter().map(|(name, tensor)| (name, tensor.to_json()));
+        Init { origin: "the start values".into(), content: Content::Json(values.collect()) }
+    }
+}
+
 impl Init {
     /// Reads a fit, or JSON such as `{"k": 0.3, "f.0.bias": [0, 0], "c0": {"run1": 1.1}}`.
     pub fn open(path: impl AsRef<Path>) -> Result<Init> {

@@ -11,6 +11,9 @@ pub(crate) use probe::{Probes, check};
 pub use summary::{Doubt, Estimate, Metric, Scores, StageReport, Summary};
 pub use values::{Tensor, Values};
 
+use oracle_abi::{Settings, Solver};
+use serde::{Deserialize, Serialize};
+
 use crate::Classes;
 
 /// All that is needed to predict, and how training went.
@@ -20,9 +23,45 @@ pub struct Fit {
     pub source: String,
     /// The constants that were set from outside it.
     pub constants: Vec<(String, f64)>,
+    /// The fitted values, weights included.
     pub parameters: Values,
+    /// The labels of each `class` input and output.
     pub classes: Classes,
+    /// How training went.
     pub summary: Summary,
+    pub(crate) simulation: Simulation,
     pub(crate) scales: Values,
     pub(crate) probes: Probes,
+}
+
+/// The settings that predictions depend on, which code may have changed from those in the source.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Simulation {
+    experiment: Option<String>,
+    warmup: usize,
+    solver: Solver,
+}
+
+impl Simulation {
+    pub fn of(Settings { experiment, warmup, solver, .. }: &Settings) -> Simulation {
+        Simulation { experiment: experiment.clone(), warmup: *warmup, solver: *solver }
+    }
+
+    pub fn apply(&self, settings: &mut Settings) {
+        let Simulation { experiment, warmup, solver } = self.clone();
+        (settings.experiment, settings.warmup, settings.solver) = (experiment, warmup, solver);
+    }
+}
+
+impl Fit {
+    /// In the shapes of the named parameters, and NaN where there is none.
+    pub(crate) fn std_errors(&self) -> Values {
+        let mut estimates = self.summary.estimates.iter().peekable();
+        let named = self.parameters.0.iter().filter_map(|(name, tensor)| {
+            let own = std::iter::from_fn(|| estimates.next_if(|it| it.parameter == *name));
+            let numbers: Vec<f64> = own.map(|it| it.std_error.unwrap_or(f64::NAN)).collect();
+            (!numbers.is_empty()).then(|| (name.clone(), Tensor { numbers, ..tensor.clone() }))
+        });
+        Values(named.collect())
+    }
 }

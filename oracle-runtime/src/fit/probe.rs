@@ -15,6 +15,9 @@ const DEVIATIONS: [f64; 3] = [0.0, 0.5, -0.3];
 /// By name, so that no layout has to stay as it is.
 #[derive(Clone, Debug)]
 pub struct Probes {
+    /// The [identity](Model::identity) of the model that gave the results, and its rounding error.
+    pub identity: u64,
+    pub epsilon: f64,
     pub arguments: Values,
     pub results: Values,
 }
@@ -61,7 +64,7 @@ impl Probes {
         }
         let arguments = Values(arguments);
         let results = run(typed, &arguments, parameters, scales).ok_or_else(mismatch)?.0;
-        Ok(Probes { arguments, results })
+        Ok(Probes { identity: model.identity, epsilon: T::EPSILON, arguments, results })
     }
 }
 
@@ -111,7 +114,8 @@ fn run<'a, T: Real>(
 }
 
 fn mismatch() -> Error {
-    Error::new("this fit does not belong to this model: their parameters or variables differ")
+    Error::new("this fit does not belong to this model: their equations or variables differ")
+        .help("only names of models, comments, start values, bounds and `train` blocks may differ")
 }
 
 /// Checks that a fit has the model's shapes and gives its probes' results. Returns an engine with
@@ -123,7 +127,8 @@ pub fn check<'a, T: Real>(typed: Typed<'a, T>, fit: &Fit) -> Result<(Engine<'a, 
             own.shape == parameter.shape && own.groups.is_some() == parameter.per.is_some()
         })
     };
-    if fit.parameters.0.len() != model.parameters.len()
+    if fit.probes.identity != model.identity
+        || fit.parameters.0.len() != model.parameters.len()
         || !model.parameters.iter().all(has_parameter)
     {
         return Err(mismatch());
@@ -137,13 +142,14 @@ pub fn check<'a, T: Real>(typed: Typed<'a, T>, fit: &Fit) -> Result<(Engine<'a, 
             .iter()
             .filter(|value| value.is_finite())
             .fold(0.0, |size, value| value.abs().max(size));
-        let tolerance = 30.0 * T::EPSILON.sqrt() * size + 100.0 * T::EPSILON;
+        let epsilon = T::EPSILON.max(fit.probes.epsilon);
+        let tolerance = 30.0 * epsilon.sqrt() * size + 100.0 * epsilon;
         let differs = |(found, saved): &(&f64, &f64)| {
             (*found - *saved).abs() > tolerance || found.is_nan() != saved.is_nan()
         };
         if let Some((found, saved)) = found.numbers.iter().zip(saved).find(differs) {
             return Err(Error::new(format!("this fit no longer gives the results that it was saved with: `{name}` is {found}, not {saved}"))
-                .help("it belongs to another model, or to a release that computed this one differently"));
+                .help("it was made with another `scaling`, or by a release that computed this model differently"));
         }
     }
     Ok((engine, values))

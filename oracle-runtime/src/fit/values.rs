@@ -57,6 +57,15 @@ impl Tensor {
     }
 }
 
+impl std::ops::Index<&str> for Values {
+    type Output = Tensor;
+
+    /// Panics if there is no such name; [`Values::get`] does not.
+    fn index(&self, name: &str) -> &Tensor {
+        self.get(name).unwrap_or_else(|| panic!("there is no parameter `{name}`"))
+    }
+}
+
 impl Values {
     pub fn get(&self, name: &str) -> Option<&Tensor> {
         self.0.iter().find(|(own, _)| own == name).map(|(_, tensor)| tensor)

@@ -5,6 +5,8 @@
 
 /// Evaluates an expression with a level's token. Levels between the baseline and AVX2 are rare,
 /// and each costs as much to compile as any other.
+#[doc(hidden)]
+#[macro_export]
 macro_rules! at_level {
     ($level:expr, $simd:ident => $body:expr) => {{
         #[cfg(target_arch = "x86_64")]
@@ -15,7 +17,7 @@ macro_rules! at_level {
             _ => unreachable!("every x86-64 processor has SSE2"),
         };
         #[cfg(not(target_arch = "x86_64"))]
-        let result = fearless_simd::dispatch!($level, $simd => $body);
+        let result = $crate::fearless_simd::dispatch!($level, $simd => $body);
         result
     }};
 }

@@ -7,6 +7,8 @@ use super::{Ending, Objective, Space, Watcher, dot};
 
 const MEMORY: usize = 20;
 const TRIALS: usize = 50;
+/// The most values whose curvature is measured, at a few gradients each.
+const MOST_MEASURED: usize = 200;
 /// The Wolfe conditions: the share of the promised decrease, and of the slope that may remain.
 const SUFFICIENT: f64 = 1e-4;
 const FLAT: f64 = 0.9;
@@ -33,22 +35,28 @@ pub fn lbfgs(
     };
     let mut point = Point { values: values.to_vec(), objective: value, gradient };
     let (mut history, mut metric, mut stalls) = (VecDeque::new(), Vec::new(), 0);
-    let mut at_restart = f64::INFINITY;
+    let (mut at_restart, mut is_measured) = (f64::INFINITY, false);
     for _ in 0..iterations {
         let noise = 4.0 * objective.noise() * point.objective.abs();
         if history.is_empty() {
-            // A fresh start, in the values' present sizes, that gained nothing ends the search.
-            if at_restart - point.objective <= 100.0 * noise {
+            // The search ends when a fresh start has gained nothing: in the values' present sizes,
+            // and then in those that the curvature gives.
+            let is_stuck = at_restart - point.objective <= 100.0 * noise;
+            if is_stuck && is_measured {
                 return Ending::Converged;
             }
-            at_restart = point.objective;
             let size = |(place, &value)| {
                 space
                     .size(place, value)
                     .unwrap_or(1.0)
                     .max(metric.get(place).map_or(0.0, |old: &f64| 1e-2 * old.sqrt()))
             };
-            metric = point.values.iter().enumerate().map(size).map(|size| size * size).collect();
+            let mut sizes: Vec<f64> = point.values.iter().enumerate().map(size).collect();
+            if is_stuck && !measure_sizes(objective, space, &point, &mut sizes) {
+                return Ending::Converged;
+            }
+            (at_restart, is_measured) = (point.objective, is_stuck);
+            metric = sizes.into_iter().map(|size| size * size).collect();
         }
         let direction = direction(&point, space, &history, &metric);
         let Some(next) = search(objective, space, &point, &direction) else {
@@ -72,6 +80,40 @@ pub fn lbfgs(
         }
     }
     Ending::Limit
+}
+
+/// Replaces the size of each named value by the change over which the objective bends by its own
+/// size. A value that started at 0 may be far smaller than that. Returns whether it did any.
+fn measure_sizes(
+    objective: &mut dyn Objective,
+    space: &Space,
+    point: &Point,
+    sizes: &mut [f64],
+) -> bool {
+    let is_free = |place: usize| !space.blocks(place, point.values[place], -point.gradient[place]);
+    let named: Vec<usize> =
+        (0..sizes.len()).filter(|&place| !space.is_weight[place] && is_free(place)).collect();
+    if named.is_empty() || named.len() > MOST_MEASURED {
+        return false;
+    }
+    let (scale, mut moved) = (point.objective.abs(), point.values.clone());
+    for place in named {
+        let mut step = -1e-4 * sizes[place].copysign(point.gradient[place]);
+        for _ in 0..8 {
+            moved[place] = point.values[place] + step;
+            space.project(&mut moved);
+            let Some((_, gradient)) = objective.value_and_gradient(&moved) else { break };
+            let taken = moved[place] - point.values[place];
+            let bend = ((gradient[place] - point.gradient[place]) * taken).abs();
+            if bend > objective.noise() * scale {
+                sizes[place] = taken.abs() * (scale / bend).sqrt();
+                break;
+            }
+            step *= 1e3;
+        }
+        moved[place] = point.values[place];
+    }
+    true
 }
 
 fn difference(a: &[f64], b: &[f64]) -> Vec<f64> {
@@ -125,7 +167,7 @@ fn search(
     direction: &[f64],
 ) -> Option<Point> {
     let (mut length, mut too_short, mut too_long) = (1.0, 0.0, f64::INFINITY);
-    let mut best: Option<Point> = None;
+    let (mut best, mut avoids_bounds) = (None::<Point>, false);
     for _ in 0..TRIALS {
         let mut values: Vec<f64> = from
             .values
@@ -134,6 +176,9 @@ fn search(
             .map(|(value, direction)| value + length * direction)
             .collect();
         space.project(&mut values);
+        if avoids_bounds {
+            space.stop_short(&from.values, &mut values);
+        }
         let step = difference(&values, &from.values);
         let promise = dot(&from.gradient, &step);
         if !promise.is_finite()
@@ -143,6 +188,14 @@ fn search(
             break;
         }
         let trial = (promise < 0.0).then(|| objective.value_and_gradient(&values)).flatten();
+        if trial.is_none()
+            && promise < 0.0
+            && !avoids_bounds
+            && space.stop_short(&from.values, &mut values)
+        {
+            avoids_bounds = true;
+            continue;
+        }
         let lowest = best.as_ref().map_or(f64::INFINITY, |best| best.objective);
         let mut share = 0.25;
         match trial {

@@ -32,11 +32,13 @@ pub fn least_squares(
     let mut last_polish = f64::INFINITY;
     for _ in 0..iterations {
         resize(&mut sizes, space, values, &normal, value);
+        let mut avoids_bounds = false;
         loop {
-            let Some((trial, length, is_full)) = region.trial(&normal, space, values, &sizes)
+            let Some((mut trial, length, is_full)) = region.trial(&normal, space, values, &sizes)
             else {
                 return Ending::Converged;
             };
+            let is_full = !(avoids_bounds && space.stop_short(values, &mut trial)) && is_full;
             let step: Vec<f64> =
                 trial.iter().zip(values.iter()).map(|(to, from)| to - from).collect();
             let promise = normal.decrease(&step);
@@ -53,6 +55,11 @@ pub fn least_squares(
             let gain = reached.map_or(f64::NEG_INFINITY, |reached| value - reached);
             let accepted = gain > 1e-4 * promise || is_polish && gain >= -1e4 * noise * value.abs();
             let next = accepted.then(|| objective.normal_equations(&trial)).flatten();
+            let has_failed = promise > 0.0 && reached.is_none() || accepted && next.is_none();
+            if has_failed && !avoids_bounds && space.stop_short(values, &mut trial) {
+                avoids_bounds = true;
+                continue;
+            }
             match gain / promise {
                 _ if is_polish && next.is_some() => last_polish = promise,
                 ratio if next.is_some() && (ratio - 1.0).abs() < 1e-6 => {
@@ -88,15 +95,20 @@ pub fn least_squares(
 /// The unit in which each value's change is measured. It follows the value's own size, but falls
 /// slowly enough that the value can cross 0.
 fn resize(sizes: &mut [f64], space: &Space, values: &[f64], normal: &Normal, objective: f64) {
+    // The change that would, on its own, move the residuals by their whole size.
+    let telling = |place| {
+        Some((objective.abs() / normal.diagonal(place)).sqrt()).filter(|change| change.is_normal())
+    };
+    // A value at 0 gets no more pull than the others have, or it would take over their parts.
+    let pulls = (0..sizes.len())
+        .filter_map(|place| Some(space.size(place, values[place])? / telling(place)?));
+    let pull = pulls.reduce(f64::max).map_or(1.0, |pull| pull.min(1.0));
     for (place, size) in sizes.iter_mut().enumerate() {
-        // The change that would, on its own, move the residuals by their whole size.
-        let telling = Some((objective.abs() / normal.diagonal(place)).sqrt())
-            .filter(|change| change.is_normal());
         *size = match space.size(place, values[place]) {
             Some(own) if space.is_weight[place] => own,
             Some(own) => own.max(0.7 * *size),
             None if *size > 0.0 => *size,
-            None => telling.unwrap_or(0.0),
+            None => pull * telling(place).unwrap_or(0.0),
         };
     }
 }

@@ -15,7 +15,7 @@ use std::ops::ControlFlow;
 use crate::Real;
 use crate::engine::Engine;
 use crate::kernels::widely;
-use crate::real::{narrow, widen};
+use crate::real::{all_finite, narrow, widen};
 
 /// What the optimisers know of the learned values.
 #[derive(Clone)]
@@ -31,6 +31,19 @@ impl Space {
         for ((value, &lower), &upper) in values.iter_mut().zip(&self.lower).zip(&self.upper) {
             *value = value.clamp(lower, upper);
         }
+    }
+
+    /// Takes back a little of each move that has just reached a bound, where a model often fails,
+    /// as `x / (k + x)` does at 0. Returns whether there was one.
+    pub fn stop_short(&self, from: &[f64], values: &mut [f64]) -> bool {
+        let mut any = false;
+        for (place, value) in values.iter_mut().enumerate() {
+            if *value != from[place] && self.blocks(place, *value, 0.0) {
+                *value += 0.1 * (from[place] - *value);
+                any = true;
+            }
+        }
+        any
     }
 
     /// Whether a value lies on a bound that a move in this direction would cross.
@@ -100,12 +113,6 @@ impl<T: Real> Engine<'_, T> {
             ))
         .then_some(value)
     }
-}
-
-#[inline(always)]
-fn all_finite<T: Real>(values: &[T]) -> bool {
-    let infinity = T::of(f64::INFINITY);
-    values.iter().fold(true, |all, &value| all & (value < infinity) & (value > -infinity))
 }
 
 /// Over the length of the shorter.

@@ -4,37 +4,61 @@ mod metrics;
 mod plan;
 mod scaling;
 mod search;
+mod settings;
 mod starts;
 mod uncertainty;
 mod unseen;
 
 use std::ops::ControlFlow;
 
+use oracle_abi::Start;
 use rand::SeedableRng;
 use rand_pcg::Pcg64;
 
 pub(crate) use scaling::moments;
+pub(crate) use settings::check_settings;
 pub(crate) use unseen::Unseen;
 
 use crate::data::{Dataset, Purpose, load, split};
 use crate::engine::Engine;
-use crate::fit::Probes;
+use crate::fit::{Probes, Simulation};
 use crate::real::{narrow, widen};
 use crate::{Classes, Error, Fit, Init, Real, Result, Summary, Table, Typed, Values};
 use search::Search;
 
-/// Sees each iteration. On `Break`, training ends with the best fit so far.
-pub type Observer<'a> = &'a mut dyn FnMut(&Progress) -> ControlFlow<()>;
+type Observer<'a> = dyn FnMut(&Progress) -> ControlFlow<()> + 'a;
 
 /// What training takes besides its data.
 #[derive(Default)]
 pub struct Training<'a> {
-    /// Test rows, in place of a share of the data.
-    pub test: Option<&'a Table>,
-    pub init: Option<&'a Init>,
-    pub observer: Option<Observer<'a>>,
+    test: Option<&'a Table>,
+    init: Option<Init>,
+    observer: Option<Box<Observer<'a>>>,
 }
 
+impl<'a> Training<'a> {
+    /// Training as the model's settings say.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Test rows, in place of a share of the data.
+    pub fn test(self, rows: &'a Table) -> Self {
+        Training { test: Some(rows), ..self }
+    }
+
+    /// Start values: a fit, a model's parameters, or an [`Init`].
+    pub fn init(self, values: impl Into<Init>) -> Self {
+        Training { init: Some(values.into()), ..self }
+    }
+
+    /// Shows each iteration to a callback. On `Break`, training ends with the best fit so far.
+    pub fn observe(self, observer: impl FnMut(&Progress) -> ControlFlow<()> + 'a) -> Self {
+        Training { observer: Some(Box::new(observer)), ..self }
+    }
+}
+
+/// Where training stands.
 #[derive(Clone, Copy, Debug)]
 pub struct Progress {
     /// Which start this is, from 0, and how many there are.
@@ -130,7 +154,11 @@ pub(crate) fn evaluate<T: Real>(
     })
 }
 
-pub(crate) fn train<T: Real>(typed: Typed<T>, table: &Table, training: Training) -> Result<Fit> {
+pub(crate) fn train<T: Real>(
+    typed: Typed<T>,
+    table: &Table,
+    mut training: Training,
+) -> Result<Fit> {
     let (model, mut classes) = (typed.model, Classes::new());
     let loaded = load(model, table, Purpose::Training, &mut classes)?;
     let mut summary = Summary { notes: loaded.notes, ..Summary::default() };
@@ -153,16 +181,25 @@ pub(crate) fn train<T: Real>(typed: Typed<T>, table: &Table, training: Training)
     let mut problem = Problem::new(
         typed,
         parts.train,
-        training.init,
+        training.init.as_ref(),
         &all_groups.iter().map(String::as_str).collect::<Vec<_>>(),
     )?;
     let mut validation =
         parts.validation.map(|data| Unseen::new(typed, data, Some(&seen))).transpose()?;
     let mut test = parts.test.map(|data| Unseen::new(typed, data, Some(&seen))).transpose()?;
+    let learns_starts = model.parameters.iter().any(|it| matches!(it.start, Start::Estimated(_)));
+    if learns_starts
+        && model.settings.warmup == 0
+        && validation.as_ref().is_some_and(|part| {
+            part.engine.binding.data.experiments.names.iter().any(|name| !seen.contains(name))
+        })
+    {
+        summary.notes.push("held-out experiments start from the mean of the learned start values; with `warmup = n;` they set their own".into());
+    }
     let best = Search {
         problem: &mut problem,
         validation: validation.as_mut(),
-        observer: training.observer,
+        observer: training.observer.as_mut().map(|observer| &mut **observer as &mut Observer),
     }
     .run(&mut summary)?;
 
@@ -198,6 +235,7 @@ pub(crate) fn train<T: Real>(typed: Typed<T>, table: &Table, training: Training)
         parameters,
         classes,
         summary,
+        simulation: Simulation::of(&model.settings),
         scales,
         probes,
     })

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use oracle_abi::{Learned, Model};
+use oracle_abi::{Ending, Learned, Model};
 
 use crate::engine::Engine;
 use crate::real::narrow;
@@ -190,18 +190,28 @@ impl<T: Real> Surveyor<'_, '_, T> {
                 predicts.and_then(|column| moments(self.engine.binding.data.sheet.present(column)));
             let found = direct
                 .map(|moments| (moments.0, spread(moments)))
-                .or_else(|| self.by_effect(learned, offset, open));
-            (self.scales[offset], self.scales[size]) = found.unwrap_or((0.0, 1.0));
+                .or_else(|| self.by_effect(learned, offset, open, [0.0, 1.0, 2.0]))
+                // A rectifier is linear far from 0, which matters where the result must be large.
+                .or_else(|| {
+                    self.by_effect(learned, offset, open, [20.0, 21.0, 22.0])
+                        .filter(|&(_, size)| size > 1.0)
+                });
+            (self.scales[offset], self.scales[size]) = match (found, learned.ending) {
+                (Some(found), Ending::Linear) => found,
+                (Some((offset, size)), Ending::Positive) => (0.0, offset.hypot(size)),
+                (None, _) | (_, Ending::Shaped) => (0.0, 1.0),
+            };
         }
     }
 
-    /// The offset and size of a result that enters rates or outputs linearly. One that passes
-    /// through a function such as `exp` has no unit, and needs none.
+    /// The offset and size of a result that enters rates or outputs linearly at three values, 1
+    /// apart. One that passes through a function such as `exp` has no unit, and needs none.
     fn by_effect(
         &mut self,
         learned: &Learned,
         offset: usize,
         open: &[usize],
+        probes: [f64; 3],
     ) -> Option<(f64, f64)> {
         let states = self.model.states.len();
         let affected = if learned.drives_states {
@@ -210,7 +220,7 @@ impl<T: Real> Surveyor<'_, '_, T> {
             states..states + self.model.outputs.iter().map(|output| output.width).sum::<usize>()
         };
         let mut scales = self.silenced(open);
-        let [none, once, twice] = [0.0, 1.0, 2.0].map(|value| {
+        let [none, once, twice] = probes.map(|value| {
             scales[offset] = value;
             self.survey(&scales)
         });
@@ -226,12 +236,17 @@ impl<T: Real> Surveyor<'_, '_, T> {
             {
                 return None;
             }
+            let none: Vec<f64> = none[result]
+                .iter()
+                .zip(&slopes)
+                .map(|(first, slope)| first - probes[0] * slope)
+                .collect();
             if learned.drives_states {
                 sizes.extend(
-                    self.typical_rate(result, &none[result])
+                    self.typical_rate(result, &none)
                         .map(|rate| (self.model.states[result].observed.is_some(), rate / slope)),
                 );
-            } else if let Some(found) = self.fit_constant(result - states, &none[result], &slopes) {
+            } else if let Some(found) = self.fit_constant(result - states, &none, &slopes) {
                 return Some(found);
             }
         }

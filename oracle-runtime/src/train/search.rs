@@ -11,10 +11,13 @@ use crate::optimise::{Ending, Method, Objective, Space, descend, lbfgs, least_sq
 use crate::real::narrow;
 use crate::{Real, Result, StageReport, Summary, Values};
 
+/// An objective this far below 0 has stopped only at the end of the numbers.
+const RUNAWAY: f64 = 1e30;
+
 pub struct Search<'s, 'a, 'o, T> {
     pub problem: &'s mut Problem<'a, T>,
     pub validation: Option<&'s mut Unseen<'a, T>>,
-    pub observer: Option<Observer<'o>>,
+    pub observer: Option<&'o mut Observer<'o>>,
 }
 
 /// Where one start led.
@@ -100,8 +103,11 @@ impl<T: Real> Search<'_, '_, '_, T> {
         stages: &[Stage],
         space: &Space,
     ) -> Outcome {
+        let learns = !self.problem.engine.binding.model.learned.is_empty();
+        let loss = learns.then(|| self.validation_loss(&values)).flatten();
+        let best = loss.filter(|loss| loss.is_finite()).map(|loss| (loss, values.clone()));
         let mut outcome =
-            Outcome { values, settled: true, stages: Vec::new(), interrupted: false, best: None };
+            Outcome { values, settled: true, stages: Vec::new(), interrupted: false, best };
         let mut random =
             Stream::Batches(start).random(self.problem.engine.binding.model.settings.seed);
         for &stage in stages.iter().filter(|_| !space.lower.is_empty()) {
@@ -202,7 +208,9 @@ impl<T: Real> Search<'_, '_, '_, T> {
         if let Some((_, best)) = &outcome.best {
             outcome.values.clone_from(best);
         }
+        let has_run_off = mark.1 < -RUNAWAY;
         let words = match ending {
+            Ending::Converged if has_run_off => "diverged, since the objective has no minimum",
             Ending::Converged => "converged",
             Ending::Limit => "reached its limit",
             Ending::Stopped => reason,

@@ -3,6 +3,8 @@
 //! The curvature is inverted with two tiny ridges. A variance that depends on the ridge belongs to
 //! a parameter that the data cannot determine; any other is extrapolated to no ridge.
 
+use oracle_abi::Points;
+
 use super::{plan, starts};
 use crate::engine::Engine;
 use crate::optimise::{Normal, Objective, Space};
@@ -72,7 +74,10 @@ fn of_squares<T: Real>(
         |term: &usize| program.domains[program.terms[*term].domain].residual_terms.contains(term);
     let is_measured =
         |term: &usize| program.terms[*term].cells.iter().any(|needed| !needed.is_empty());
-    let mut fitted: Vec<usize> = (0..terms.len()).filter(is_fitted).collect();
+    // The points of a box are no measurements.
+    let is_over_rows =
+        |term: &usize| program.domains[program.terms[*term].domain].points == Points::Rows;
+    let mut fitted: Vec<usize> = (0..terms.len()).filter(is_fitted).filter(is_over_rows).collect();
     // A sum over rows may also compare with an input, and then has no `observed`.
     if fitted.iter().any(is_measured) {
         fitted.retain(is_measured);
@@ -112,6 +117,16 @@ fn of_likelihood<T: Real>(
 ) -> Result<Curvature, Doubt> {
     if values.len() > MOST_DIFFERENCES {
         return Err(Doubt::TooManyValues);
+    }
+    // Classes that separate perfectly have no best fit: larger values always do better.
+    let mut doubled: Vec<f64> = values.iter().map(|value| 2.0 * value).collect();
+    space.project(&mut doubled);
+    let is_classifier = engine.binding.model.outputs.iter().any(|output| output.class);
+    if is_classifier
+        && doubled != values
+        && engine.value(&doubled).zip(engine.value(values)).is_some_and(|(far, near)| far <= near)
+    {
+        return Err(Doubt::Undetermined);
     }
     // The objective is this multiple of the sum over rows.
     let multiple = engine.terms(&narrow(values)).map_err(|_| Doubt::Undetermined)?[term].0;

@@ -1,0 +1,93 @@
+//! A model together with one of its fits.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ops::Deref;
+
+use oracle_abi::Settings;
+
+use super::{Executable, Model, Parameters, Predictor};
+use crate::{Fit, Init, Predictions, Result, Table};
+
+/// A model together with one of its fits. It dereferences to the [`Fit`], which has the
+/// [`summary`](Fit::summary) and can [`save`](Fit::save) itself.
+pub struct Trained<M> {
+    executable: Executable,
+    fit: Fit,
+    model: PhantomData<fn() -> M>,
+}
+
+impl<M: Model> Trained<M> {
+    pub(super) fn new(executable: &Executable, fit: Fit) -> Result<Self> {
+        Ok(Trained { executable: executable.adopt(&fit)?, fit, model: PhantomData })
+    }
+
+    /// The fitted values.
+    pub fn parameters(&self) -> M::Parameters {
+        M::Parameters::from_values(&self.fit.parameters)
+    }
+
+    /// The standard error of each named parameter. Where there is none it is NaN, and
+    /// [`Summary::estimates`](crate::Summary::estimates) says why.
+    pub fn std_errors(&self) -> M::Parameters {
+        M::Parameters::from_values(&self.fit.std_errors())
+    }
+
+    /// The outputs in each row of a table. A dynamic model simulates each experiment.
+    pub fn predict(&self, data: &Table) -> Result<Predictions> {
+        self.executable.predict(&self.fit, data)
+    }
+
+    /// A learned function, at the arguments in each row of a table.
+    pub fn predict_function(&self, function: &str, data: &Table) -> Result<Predictions> {
+        self.executable.predict_function(&self.fit, function, data)
+    }
+
+    /// Sets up for predictions that allocate nothing. Each parameter with `per` takes the mean of
+    /// its groups.
+    pub fn predictor(&self) -> Result<Predictor<M>> {
+        self.predictor_for(&[])
+    }
+
+    /// The same for given groups. Each is a column, as `per` or `experiment` names it, and a label.
+    pub fn predictor_for(&self, groups: &[(&str, &str)]) -> Result<Predictor<M>> {
+        Ok(Predictor::new(self.executable.evaluator(&self.fit, groups)?))
+    }
+
+    /// The settings that it predicts with. `experiment`, `warmup` and `solver` start as they were
+    /// in training.
+    pub fn settings_mut(&mut self) -> &mut Settings {
+        self.executable.settings_mut()
+    }
+
+    /// The fit alone.
+    pub fn into_fit(self) -> Fit {
+        self.fit
+    }
+}
+
+impl<M> Deref for Trained<M> {
+    type Target = Fit;
+
+    fn deref(&self) -> &Fit {
+        &self.fit
+    }
+}
+
+impl<M> Clone for Trained<M> {
+    fn clone(&self) -> Self {
+        Trained { executable: self.executable.clone(), fit: self.fit.clone(), model: PhantomData }
+    }
+}
+
+impl<M> fmt::Debug for Trained<M> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.fit.fmt(f)
+    }
+}
+
+impl<M> From<Trained<M>> for Init {
+    fn from(trained: Trained<M>) -> Init {
+        trained.fit.into()
+    }
+}

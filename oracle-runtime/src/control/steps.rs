@@ -1,0 +1,116 @@
+//! Starts and steps of a dynamic model, as experiments of one row and of two.
+
+use oracle_abi::{Column, Model};
+
+use super::outputs::sources;
+use super::{Jacobians, OneRow};
+use crate::dynamics::{Columns, Sensitivities, Stepper, Switches, TOO_MANY_FLIPS, Timeline};
+use crate::engine::Scene;
+use crate::{Error, Real, Result};
+
+/// The tape is set up for this many steps of the solver, within this many bytes.
+const STEPS: usize = 1000;
+const TAPE_BYTES: usize = 32 << 20;
+/// And the timeline for this many flips of a condition within a step.
+const LEGS: usize = 256;
+
+pub struct Motion<T> {
+    stepper: Stepper<T>,
+    switches: Switches<T>,
+    timeline: [Timeline; 1],
+    jacobians: Jacobians,
+}
+
+impl<T: Real> Motion<T> {
+    pub(super) fn new(model: &Model, columns: &Columns) -> Option<Self> {
+        let mut stepper = Stepper::new(model, &model.program.dynamics.as_ref()?.control);
+        stepper.reserve(STEPS, TAPE_BYTES);
+        stepper.reserve_sensitivities(model, columns);
+        Some(Motion {
+            stepper,
+            switches: Switches::new(model),
+            timeline: [Timeline { rows: 0..0, legs: Vec::with_capacity(LEGS) }],
+            jacobians: Jacobians::zeros(model, model.states.len()),
+        })
+    }
+}
+
+impl<T: Real> OneRow<T> {
+    /// Leaves the start state in `results`.
+    pub(super) fn begin(&mut self, inputs: &[f64], first: &[f64]) -> Result<()> {
+        let bench = &mut self.bench;
+        bench.write_row(0, inputs);
+        for (column, values) in bench.model.columns.iter().zip(&mut bench.data.sheet.columns) {
+            if let Column::First { output, element } = *column {
+                let (_, numbers, _) = sources(&bench.model).nth(output).expect("the model has it");
+                values.fill(first[numbers][element]);
+            }
+        }
+        self.results.clear();
+        if let Some(dynamics) = &bench.model.program.dynamics {
+            bench.check_firsts(&dynamics.control.start)?;
+            self.simulate(1, false)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn advance(
+        &mut self,
+        state: &mut [f64],
+        inputs: &[f64],
+        duration: f64,
+        recording: bool,
+    ) -> Result<&Jacobians> {
+        self.take_state(state)?;
+        let bench = &mut self.bench;
+        let Some(dynamics) = &bench.model.program.dynamics else {
+            return Err(
+                Error::new("this model has no state to step").help("`predict` gives its outputs")
+            );
+        };
+        let flow = &dynamics.control;
+        [flow.rates.as_ref(), flow.jump.as_ref(), Some(&dynamics.switches)]
+            .into_iter()
+            .flatten()
+            .try_for_each(|stage| bench.check_firsts(stage))?;
+        (0..2).for_each(|row| bench.write_row(row, inputs));
+        let end = &mut bench.data.sheet.time[1];
+        *end += duration;
+        if !(duration >= 0.0 && end.is_finite()) {
+            return Err(Error::new(format!("a step cannot last {duration}")));
+        }
+        self.simulate(2, recording)?;
+        state.copy_from_slice(&self.results);
+        Ok(&self.motion.as_ref().expect("the model is dynamic").jacobians)
+    }
+
+    /// Simulates the first row from the model's start, or the first two from `state`. Leaves the
+    /// last state in `results`.
+    fn simulate(&mut self, rows: usize, recording: bool) -> Result<()> {
+        let (bench, machine) = (&self.bench, &mut self.machine);
+        let Motion { stepper, switches, timeline, jacobians } =
+            self.motion.as_mut().expect("the model is dynamic");
+        timeline[0].rows = 0..rows;
+        timeline[0]
+            .plan(&bench.model, &bench.data, &bench.layout, None, switches, machine)
+            .map_err(|_| Error::new(TOO_MANY_FLIPS))?;
+        let start = (rows > 1).then_some(&self.state[..]);
+        let scene = Scene { timelines: &timeline[..], start, ..bench.scene() };
+        stepper
+            .simulate(machine, &scene, &[0], recording)
+            .map_err(|failure| failure.describe(&bench.model))?;
+        let states = bench.model.states.len();
+        self.results.clear();
+        self.results.extend(stepper.states[(rows - 1) * states..].iter().map(|value| value.f64()));
+        if recording {
+            let (columns, by_state) = (&bench.columns, &mut self.by_state);
+            let mut chain = Sensitivities { machine, scene: &scene, columns, by_state };
+            stepper.sensitivities(&mut chain, |_, _, _, derivatives| {
+                for (state, own) in derivatives.chunks(columns.width()).take(states).enumerate() {
+                    jacobians.set_row(state, &bench.input_columns, |column| own[column].f64());
+                }
+            });
+        }
+        Ok(())
+    }
+}

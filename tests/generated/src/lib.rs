@@ -1,0 +1,86 @@
+//! Random models as generated Rust. It must do without `unsafe`, and document all that it declares.
+
+#![forbid(unsafe_code)]
+#![deny(missing_docs)]
+
+use ml_oracle::{Executable, Model};
+
+include!(concat!(env!("OUT_DIR"), "/models.rs"));
+
+#[cfg(test)]
+#[path = "../../common/columns.rs"]
+mod columns;
+
+#[cfg(test)]
+mod tests {
+    use ml_oracle::{Model, Optimizer, Table, Values};
+    use rand::SeedableRng;
+
+    use crate::columns::columns;
+
+    fn flat(values: &Values) -> Vec<f64> {
+        values.0.iter().flat_map(|(_, tensor)| tensor.numbers.clone()).collect()
+    }
+
+    #[test]
+    fn both_back_ends_agree() {
+        for (seed, (text, mut generated)) in (0..).zip(crate::all()) {
+            let mut compiled = ml_oracle::compile(text).unwrap();
+            let tolerance = if text.contains("f32") { 2e-3 } else { 1e-9 };
+            let agree = |what: &str, a: &[f64], b: &[f64]| {
+                let size = a.iter().fold(0.0, |size: f64, &value| size.hypot(value));
+                let close = a.iter().zip(b).all(|(a, b)| (a - b).abs() <= tolerance * size);
+                assert!(close && a.len() == b.len(), "{what}: {a:?}, but {b:?}\n{text}");
+            };
+            // One experiment takes one lane, and these take a block and a part of one.
+            for lengths in [&[7][..], &[4, 3, 5, 6].repeat(5)] {
+                let random = &mut rand_pcg::Pcg64::seed_from_u64(seed);
+                let data = Table::from_columns(columns(random, lengths)).unwrap();
+                let [a, b] =
+                    [&compiled, &generated].map(|model| model.evaluate(&data, None).unwrap());
+                agree("objective", &[a.objective], &[b.objective]);
+                agree("gradient", &flat(&a.gradient), &flat(&b.gradient));
+
+                let is_squares = compiled.description().program.squares.is_some();
+                let iterations = Some(1);
+                let optimizer = if is_squares {
+                    Optimizer::LeastSquares { iterations }
+                } else {
+                    Optimizer::Lbfgs { iterations }
+                };
+                let [a, b] = [&mut compiled, &mut generated].map(|model| {
+                    model.settings_mut().optimizer = vec![optimizer];
+                    model.train(&data).unwrap()
+                });
+                agree("an iteration", &flat(&a.parameters), &flat(&b.parameters));
+
+                let b = generated.with_fit(a.clone().into_fit()).unwrap();
+                let [first, second] = [&a, &b].map(|trained| trained.predict(&data).unwrap());
+                agree("predictions", first.numbers("y").unwrap(), second.numbers("y").unwrap());
+                let [first, second] = [&a, &b].map(|trained| {
+                    let mut predictor = trained.predictor().unwrap();
+                    let inputs = vec![0.3; predictor.names().inputs.len()];
+                    let mut state = vec![0.2; predictor.names().states.len()];
+                    let mut all = predictor
+                        .output_jacobians(&state, &inputs)
+                        .unwrap()
+                        .by_inputs
+                        .numbers
+                        .clone();
+                    if !state.is_empty() {
+                        let step = predictor.step_with_jacobians(&mut state, &inputs, 0.5).unwrap();
+                        all.extend(
+                            step.by_state
+                                .numbers
+                                .iter()
+                                .chain(&step.by_inputs.numbers)
+                                .chain(&state),
+                        );
+                    }
+                    all
+                });
+                agree("Jacobians", &first, &second);
+            }
+        }
+    }
+}

@@ -1,0 +1,2 @@
+param k = 1;
+output y = k * x;
