@@ -3,8 +3,8 @@
 #[path = "../common/programs.rs"]
 mod programs;
 
-/// Without it, a step of least squares on so few rows would magnify rounding.
-const RIDGE: &str = "minimize l2(f) + l2(g) + l2(w) + a^2 + b^2;";
+/// It gives least squares one minimum on so few rows.
+const RIDGE: &str = "minimize 30 * (l2(f) + l2(g) + l2(w) + (a - 0.5)^2 + (b - 0.5)^2);";
 
 fn main() -> std::io::Result<()> {
     let precision = |seed: u64| if seed % 3 == 2 { "f32" } else { "f64" };

@@ -43,7 +43,7 @@ macro_rules! each {
         each!($grid, $slots, lane, W == 1, 1, |$n, $at, $lane| $body);
     };
     ($grid:ident, $slots:expr, $next:ident, $wanted:expr, $run:literal, |$n:ident, $at:ident, $lane:pat_param| $body:expr) => {
-        while $wanted && $next + $run <= if W == 1 { 1 } else { $grid.count } {
+        while $wanted && (if W == 1 { 1 } else { $grid.count }) - $next >= $run {
             const $n: usize = $run;
             for slot in 0..$slots {
                 let ($at, $lane) = ($grid.reach::<W>(slot) + $next, $next);
@@ -115,8 +115,10 @@ impl Grid {
             for &(offset, weight) in rest {
                 sum = plus(sum, scale * weight, get(source, offset + at));
             }
-            for l in 0..if N > 1 { N } else { 0 } {
-                sum[l] = if sizes[l] == T::ZERO { T::ZERO } else { sizes[l] * sum[l] };
+            if N > 1 {
+                for l in 0..N {
+                    sum[l] = if sizes[l] == T::ZERO { T::ZERO } else { sizes[l] * sum[l] };
+                }
             }
             if let Some(base) = base {
                 sum = plus(sum, T::ONE, get(base, at));

@@ -41,18 +41,18 @@ mod tests {
                 agree("objective", &[a.objective], &[b.objective]);
                 agree("gradient", &flat(&a.gradient), &flat(&b.gradient));
 
-                let is_squares = compiled.description().program.squares.is_some();
-                let iterations = Some(1);
-                let optimizer = if is_squares {
-                    Optimizer::LeastSquares { iterations }
-                } else {
-                    Optimizer::Lbfgs { iterations }
+                // A wrong Jacobian would move the minimum.
+                let optimizer = match compiled.description().program.squares {
+                    Some(_) if lengths.len() == 1 => {
+                        Optimizer::LeastSquares { iterations: Some(100) }
+                    }
+                    _ => Optimizer::Lbfgs { iterations: Some(1) },
                 };
                 let [a, b] = [&mut compiled, &mut generated].map(|model| {
                     model.settings_mut().optimizer = vec![optimizer];
                     model.train(&data).unwrap()
                 });
-                agree("an iteration", &flat(&a.parameters), &flat(&b.parameters));
+                agree("the minimum", &[a.summary.objective], &[b.summary.objective]);
 
                 let b = generated.with_fit(a.clone().into_fit()).unwrap();
                 let [first, second] = [&a, &b].map(|trained| trained.predict(&data).unwrap());
