@@ -26,9 +26,14 @@ impl Scratch {
         (1 + stage) * self.length
     }
 
+    /// From one stage's work to that of the stage before.
+    fn step(self) -> usize {
+        (2 * self.length).next_multiple_of(16)
+    }
+
     fn work(self, stage: usize) -> usize {
-        let line = |values: usize| values.next_multiple_of(16);
-        line(self.through_readings(self.stages)) + (self.stages - 1 - stage) * line(2 * self.length)
+        self.through_readings(self.stages).next_multiple_of(16)
+            + (self.stages - 1 - stage) * self.step()
     }
 
     fn of_stage(self, stage: usize) -> usize {
@@ -172,13 +177,8 @@ impl<T: Real> Stepper<T> {
                         );
                     }
                     let (state, of_stages) = scratch.split_at_mut(length);
-                    for stage in (0..frames.len()).rev() {
-                        grid.add::<T, W>(
-                            states,
-                            &of_stages[places.of_stage(stage) - length..],
-                            state,
-                        );
-                    }
+                    let last = &of_stages[places.of_stage(frames.len() - 1) - length..];
+                    grid.add::<T, W>(last, frames.len(), places.step(), state);
                     readings
                 }
             };

@@ -46,6 +46,8 @@ struct Pace {
     most_steps: usize,
     /// The last step's error in tolerances.
     error: f64,
+    /// By how much that error lets a step grow.
+    growth: f64,
 }
 
 impl<T: Real> Controller<T> {
@@ -92,7 +94,14 @@ impl<T: Real> Controller<T> {
     /// Notes each moving lane's error in tolerances, which is NaN if its step failed. The loops run
     /// over lanes and have no branches, so that they fill vectors.
     #[inline(always)]
-    fn judge(&mut self, grid: Grid, lanes: &[Lane], [state, next]: [&[T]; 2], is_stuck: bool) {
+    fn judge(
+        &mut self,
+        grid: Grid,
+        lanes: &[Lane],
+        [state, next]: [&[T]; 2],
+        order: i32,
+        is_stuck: bool,
+    ) {
         let Controller {
             rtol, atol, paces, peaks, started_at_zero, errors, ratios, by_lane, ..
         } = self;
@@ -135,8 +144,13 @@ impl<T: Real> Controller<T> {
                 sums[l] += ratios[l] * ratios[l];
             }
         }
+        let (errors, growths, share) = (sums, largest, (grid.states as f64).recip());
+        for l in 0..count {
+            errors[l] = (share * errors[l]).sqrt();
+            growths[l] = 0.9 * inverse_root(errors[l], order);
+        }
         for l in (0..count).filter(|&l| lanes[l].size > 0.0) {
-            paces[l].error = (sums[l] / grid.states as f64).sqrt();
+            (paces[l].error, paces[l].growth) = (errors[l], growths[l]);
         }
     }
 
@@ -148,13 +162,18 @@ impl<T: Real> Controller<T> {
     }
 }
 
-/// `x` to the power `-1 / n` within a percent, which is all that a step size needs. A guess from its
-/// bits gets one step of Newton's method.
+/// `x` to the power `-1 / n` for `n` from 3 to 5, within a percent, which is all that a step size
+/// needs. A guess from its bits gets one step of Newton's method.
+#[inline(always)]
 fn inverse_root(x: f64, n: i32) -> f64 {
-    let (x, one) = (x.clamp(1e-30, 1e30), 0.96f64.to_bits() as i64);
-    let guess =
-        f64::from_bits((one - ((x.to_bits() as i64 - one) as f64 / f64::from(n)) as i64) as u64);
-    guess + guess * (1.0 - (0..n).fold(x, |power, _| power * guess)) / f64::from(n)
+    let (x, one, share) =
+        (x.clamp(1e-30, 1e30) as f32, 0.96f32.to_bits() as i32, (n as f32).recip());
+    // Small enough, the offset turns into a whole number by a sum that rounds it.
+    let (offset, rounder) = (share * ((x.to_bits() as i32 - one) >> 8) as f32, 12_582_912f32);
+    let offset = ((offset + rounder).to_bits() as i32 - rounder.to_bits() as i32) << 8;
+    let guess = f32::from_bits((one - offset) as u32);
+    let above = |least: i32| if n > least { guess } else { 1.0 };
+    f64::from(guess + share * guess * (1.0 - x * guess * guess * guess * above(3) * above(4)))
 }
 
 impl<T: Real> Stepper<T> {
@@ -240,7 +259,13 @@ impl<T: Real> Stepper<T> {
                     &mut controller.errors,
                 );
                 let lanes = if W == 1 { &self.lanes[..1] } else { &self.lanes };
-                controller.judge(self.grid, lanes, [&self.state, &self.next], is_stuck);
+                controller.judge(
+                    self.grid,
+                    lanes,
+                    [&self.state, &self.next],
+                    self.scheme.tableau.order,
+                    is_stuck,
+                );
             },
         );
         self.lanes
@@ -300,7 +325,7 @@ impl<T: Real> Stepper<T> {
     /// Proposes a lane's next step size from its error.
     fn adapt(&mut self, l: usize) -> Result<(), Failure> {
         let (lane, pace) = (&self.lanes[l], &mut self.controller.paces[l]);
-        let factor = (0.9 * inverse_root(pace.error, self.scheme.tableau.order)).min(10.0);
+        let factor = pace.growth.min(10.0);
         pace.proposal = match pace.error {
             // A step that the end of the leg cut short says little of longer ones.
             ..=1.0 if factor == 10.0 => pace.proposal.max(lane.size * factor),

@@ -74,12 +74,18 @@ impl Grid {
         each!(self, slots, |N, at, _| unsafe { put::<T, N>(to, at, get(from, at)) });
     }
 
+    /// Adds `count` states, which lie `step` apart, to one.
     #[inline(always)]
-    pub fn add<T: Real, const W: usize>(self, slots: usize, from: &[T], to: &mut [T]) {
-        assert!(self.reach::<W>(slots) <= from.len().min(to.len()));
+    pub fn add<T: Real, const W: usize>(self, from: &[T], count: usize, step: usize, to: &mut [T]) {
+        let reach = self.reach::<W>(self.states);
+        assert!(count > 0 && (count - 1) * step + reach <= from.len() && reach <= to.len());
         // SAFETY: both reach far enough.
-        each!(self, slots, |N, at, _| unsafe {
-            put::<T, N>(to, at, plus(get(to, at), T::ONE, get(from, at)))
+        each!(self, self.states, |N, at, _| unsafe {
+            let mut sum = get::<T, N>(to, at);
+            for part in 0..count {
+                sum = plus(sum, T::ONE, get(from, part * step + at));
+            }
+            put::<T, N>(to, at, sum);
         });
     }
 

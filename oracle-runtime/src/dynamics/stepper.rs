@@ -439,16 +439,28 @@ fn feed<T: Real>(
     slots: &mut [T],
 ) {
     let sheet = &scene.data.sheet;
-    for l in 0..grid.count {
-        let (leg, is_running) = leg_of(scene, &lanes[l.min(lanes.len() - 1)], leg);
-        for (place, feed) in stage.feeds.iter().enumerate() {
-            slots[place * grid.stride + l] = match *feed {
-                Feed::Time => T::of(leg.start),
-                Feed::Column(column) => T::of(sheet.columns[column][leg.row]),
-                Feed::Local(local) => scene.values[scene.layout.local(sheet, local, leg.row)],
-                Feed::Counted => T::from(is_running && leg.jumps && l < lanes.len()),
-                Feed::Switch(switch) => T::from(leg.switches >> switch & 1 == 1),
-            };
+    for (feed, slot) in stage.feeds.iter().zip(slots.chunks_mut(grid.stride)) {
+        let (own, padding) = slot[..grid.count].split_at_mut(lanes.len());
+        let own_lanes = own.iter_mut().zip(lanes);
+        match *feed {
+            Feed::Column(column) => {
+                let values = &sheet.columns[column][..];
+                own_lanes.for_each(|(value, lane)| *value = T::of(values[lane.row]));
+            }
+            Feed::Local(local) => own_lanes.for_each(|(value, lane)| {
+                *value = scene.values[scene.layout.local(sheet, local, lane.row)]
+            }),
+            Feed::Time => {
+                own_lanes.for_each(|(value, lane)| *value = T::of(leg_of(scene, lane, leg).0.start))
+            }
+            Feed::Counted => own_lanes.for_each(|(value, lane)| {
+                let (leg, is_running) = leg_of(scene, lane, leg);
+                *value = T::from(is_running && leg.jumps);
+            }),
+            Feed::Switch(switch) => own_lanes.for_each(|(value, lane)| {
+                *value = T::from(leg_of(scene, lane, leg).0.switches >> switch & 1 == 1);
+            }),
         }
+        padding.fill(if *feed == Feed::Counted { T::ZERO } else { own[lanes.len() - 1] });
     }
 }
