@@ -124,7 +124,7 @@ fn the_solver_stops_where_a_condition_on_time_flips() {
         ("t == 50", 0.0),
     ];
     for (condition, time) in cases {
-        for solver in ["rk4(steps = 1)", "explicit()"] {
+        for solver in ["rk4(steps = 1)", "explicit()", "stiff()"] {
             let x = simulate(
                 &format!(
                     "state x = 1; der(x) = if {condition} {{ 1 }} else {{ 0 }}; train {{ solver = {solver}; }}"

@@ -68,10 +68,16 @@ fn a_fit_of_another_model_is_refused() {
         assert!(load(from, to).unwrap_err().message.contains("does not belong"));
     }
     assert!(
+        load("c = 0", "c = 98 in [98, 99]").unwrap_err().message.contains("outside its bounds")
+    );
+    let mut emptied = Fit::clone(&fit);
+    emptied.parameters.0[0].1.numbers.clear();
+    assert!(compile(MODEL).with_fit(emptied).is_err());
+    assert!(
         load("split", "scaling = none; split").unwrap_err().message.contains("no longer gives")
     );
     for (from, to) in [
-        ("c = 0", "c = 1 in [0, 9]"),
+        ("c = 0", "c = 1 in [-99, 99]"),
         ("split", "precision = f32; split"),
         ("input", "model M; input"),
     ] {
@@ -107,7 +113,7 @@ fn start_values_are_checked() {
         (r#"{"kk": 1}"#, "no parameter `kk`"),
         (r#"{"k": 3}"#, "outside its bounds"),
         (r#"{"w": [1]}"#, "a list of 2 numbers"),
-        (r#"{"k": "1"}"#, "one number"),
+        (r#"{"k": "1"}"#, "one finite number"),
         (r#"{"c": {"z": 1}}"#, "no group `z`"),
     ];
     for (json, expected) in cases {

@@ -77,7 +77,7 @@ fn code_sets_settings_and_start_values_and_stops_training() {
         if progress.iteration.0 < 3 { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     });
     let trained = model.train_with(&lines(), training).unwrap();
-    assert!(seen == 3 && trained.summary.interrupted);
+    assert!(seen == 3 && trained.summary.interrupted && trained.std_errors().slope.is_nan());
     assert_close(trained.parameters().slope, 7.0, 1e-6);
     assert_close(trained.parameters().offset["0"], 0.5, 1e-6);
 }
@@ -117,7 +117,8 @@ fn fits_pass_between_the_macro_and_the_command() {
     // A solver that code chose is saved too.
     let mut model = Bioreactor::new();
     model.settings_mut().solver = Solver::Rk4 { steps: 1 };
-    let own = model.train(&data).unwrap();
+    let mut own = model.train(&data).unwrap();
+    own.configure(|settings| settings.solver = Solver::Rk4 { steps: 2 }).unwrap();
     own.save(folder.path().join("own.fit")).unwrap();
     for (trained, file) in [(loaded, "orc.fit"), (own, "own.fit")] {
         let printed = stdout(folder.path(), &["predict", file, "--data", &runs]);

@@ -97,8 +97,11 @@ fn a_step_and_its_jacobians_match_the_closed_form() {
 #[test]
 fn random_steps_match_differences_and_allocate_nothing() {
     for seed in 0..8 {
-        let solver =
-            if seed < 4 { "rk4(steps = 2)" } else { "explicit(rtol = 1e-12, atol = 1e-12)" };
+        let solver = [
+            "rk4(steps = 2)",
+            "explicit(rtol = 1e-12, atol = 1e-12)",
+            "stiff(rtol = 1e-11, atol = 1e-11)",
+        ][seed as usize / 3];
         let settings = format!("experiment = \"run\"; solver = {solver};");
         let mut model = untrained(&programs::dynamic_model(seed), &settings, &random_data(seed));
         let at = [0.2, -0.4, 0.5, 0.4, 0.1, -0.3, 0.7, 0.2, -0.6, 0.9, 0.3];
@@ -186,10 +189,34 @@ fn misuse_is_an_error_that_changes_nothing() {
     model.start(&[0.0, 0.0], &[0.0, f64::NAN]).unwrap();
     refuses(&mut model, &[0.0], 1.0, "inputs must be 2, not 1");
     refuses(&mut model, &[0.0, f64::NAN], 1.0, "the input `u` is NaN");
+    refuses(&mut model, &[1e16, 1.0], 1.0, "lost in the rounding");
     refuses(&mut model, &[0.0, 1.0], -1.0, "cannot last -1");
     refuses(&mut model, &[0.0, 1.0], 2.0, "cannot get past `x`");
     assert!(model.predict(&[0.0, 1.0]).unwrap_err().message.contains("depend on its state"));
     assert!(model.observe(&[-1.0], &[0.0, 1.0]).unwrap_err().message.contains("`y` is NaN"));
     model.step(&mut state, &[0.0, 1.0], 0.5).unwrap();
     assert_close(state[0], 2.0, 1e-6);
+}
+
+#[test]
+fn the_first_row_may_lie_after_the_start() {
+    let source = "param k = 0.5; time t = 0; state x = 8; der(x) = -k * x; output y = x;";
+    let mut model = untrained(source, "", &file("t,y\n1,4\n"));
+    assert_close(model.start(&[2.0], &[0.0]).unwrap()[0], 8.0 / 1f64.exp(), 1e-6);
+    assert!(model.start(&[-1.0], &[0.0]).unwrap_err().message.contains("before the start"));
+}
+
+#[test]
+fn an_infinite_slope_is_an_error() {
+    let source =
+        "param k = 1; input u; state s = 0; next(s) = k * s + sqrt(u); output y = s + sqrt(u);";
+    let (mut model, mut state) = (untrained(source, "", &file("u,y\n1,1\n")), [2.0]);
+    assert!(
+        model
+            .output_jacobians(&state, &[0.0])
+            .unwrap_err()
+            .message
+            .contains("`y` has no finite slope in `u`")
+    );
+    assert!(model.step_with_jacobians(&mut state, &[0.0], 1.0).is_err());
 }

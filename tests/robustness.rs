@@ -129,3 +129,14 @@ fn models_without_a_meaning_do_not_compile() {
         assert!(ml_oracle::compile(source).err().unwrap().to_string().contains(expected));
     }
 }
+
+#[test]
+fn a_long_oscillation_is_fitted_from_the_wrong_period() {
+    let source =
+        "param w = 1; time t; state x = 1; state v = 0; der(x) = v; der(v) = -w^2 * x; output x;";
+    let t = spaced(0.0, 80.0, 400);
+    let data = table([("x", map(&t, |t| (1.7 * t).cos())), ("t", t)]);
+    assert_close(value(&train(source, &data).parameters, "w").abs(), 1.7, 1e-6);
+    let named = train(&format!("{source} train {{ optimizer = least_squares(); }}"), &data);
+    assert!(named.summary.objective > 0.5);
+}

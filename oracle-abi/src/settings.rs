@@ -45,7 +45,7 @@ impl Default for Settings {
             warmup: 0,
             washout: 0,
             optimizer: Vec::new(),
-            solver: Solver::Explicit { rtol: None, atol: None },
+            solver: Solver::Automatic,
             starts: 1,
             scaling: true,
             shuffle: true,
@@ -83,12 +83,23 @@ impl Default for Descent {
 /// What integrates each `der`. Saved fits hold it under these names.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Solver {
-    Rk4 {
-        steps: usize,
-    },
+    /// Explicit, until the equations turn out to be stiff.
+    Automatic,
+    /// This many equal steps between two rows.
+    Rk4 { steps: usize },
     /// A tolerance that is `None` follows the precision and each state's own size.
-    Explicit {
-        rtol: Option<f64>,
-        atol: Option<f64>,
-    },
+    Explicit { rtol: Option<f64>, atol: Option<f64> },
+    /// Implicit, with tolerances as for `Explicit`.
+    Stiff { rtol: Option<f64>, atol: Option<f64> },
+}
+
+impl Solver {
+    /// `rtol` and `atol`, if it adapts its steps.
+    pub fn tolerances(self) -> Option<[Option<f64>; 2]> {
+        match self {
+            Solver::Automatic => Some([None, None]),
+            Solver::Rk4 { .. } => None,
+            Solver::Explicit { rtol, atol } | Solver::Stiff { rtol, atol } => Some([rtol, atol]),
+        }
+    }
 }

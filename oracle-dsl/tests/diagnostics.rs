@@ -88,7 +88,6 @@ faults! {
         "param k = 1; output y = k; minimize mae(y);\ntrain { optimizer = least_squares(); }";
     unsupported:
         "unknown z = 1;"
-        "train { solver = stiff(); }"
         "learn f(x) = dense(1) where increasing(x);"
         "learn f(x) = gp(se());"
         "state x = 1 in [0, inf];"

@@ -31,8 +31,19 @@ impl Text {
                 TokenTree::Punct(mark) => match tokens.peek().filter(|_| mark == '#').and_then(doc)
                 {
                     Some(doc) => {
-                        let lines: String =
-                            doc.split('\n').map(|line| format!("///{line}\n")).collect();
+                        let lines: String = doc
+                            .split('\n')
+                            .map(|line| {
+                                // The lines of a block comment may start with a star.
+                                format!(
+                                    "///{}\n",
+                                    line.trim_start()
+                                        .strip_prefix('*')
+                                        .filter(|_| doc.contains('\n'))
+                                        .unwrap_or(line)
+                                )
+                            })
+                            .collect();
                         self.token(&lines, mark.span());
                         tokens.next();
                     }

@@ -78,7 +78,11 @@ fn solved(model: &Model) -> Vec<Vec<String>> {
         Solver::Rk4 { steps } => {
             format!("integrated by rk4, {} between rows", plural(steps, "step"))
         }
+        Solver::Automatic => {
+            "integrated with adaptive steps, implicitly if they turn out stiff".into()
+        }
         Solver::Explicit { .. } => "integrated with adaptive steps".into(),
+        Solver::Stiff { .. } => "integrated with adaptive implicit steps".into(),
     };
     let states = |has_der: bool, how: String| {
         let names: Vec<&str> = model

@@ -47,9 +47,7 @@ impl<'a> Method<'a> {
         };
         let Some(&(method, formals)) = known.iter().find(|(known, _)| *known == name.text) else {
             return Err(match name.text.as_str() {
-                "stiff" | "choose" => {
-                    Diagnostic::unsupported(name.span, &format!("`{}`", name.text))
-                }
+                "choose" => Diagnostic::unsupported(name.span, &format!("`{}`", name.text)),
                 text => Diagnostic::new(name.span, format!("there is no {what} `{text}`"))
                     .help(choices)
                     .suggest(text, names()),
@@ -185,12 +183,19 @@ impl<'a> Checker<'a> {
     }
 
     fn solver(&mut self, value: &'a Expr) -> Result<Solver> {
-        let method =
-            Method::read(value, "solver", &[("rk4", &["steps"]), ("explicit", &["rtol", "atol"])])?;
+        let method = Method::read(
+            value,
+            "solver",
+            &[("rk4", &["steps"]), ("explicit", &["rtol", "atol"]), ("stiff", &["rtol", "atol"])],
+        )?;
         Ok(match method.name.text.as_str() {
             "rk4" => {
                 Solver::Rk4 { steps: method.whole(self, "steps", [1, limits::STEPS])?.unwrap_or(4) }
             }
+            "stiff" => Solver::Stiff {
+                rtol: method.positive(self, "rtol")?,
+                atol: method.positive(self, "atol")?,
+            },
             _ => Solver::Explicit {
                 rtol: method.positive(self, "rtol")?,
                 atol: method.positive(self, "atol")?,

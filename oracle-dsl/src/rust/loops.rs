@@ -9,9 +9,25 @@ use crate::loops::{Binary, Buffer, Loop, Place, Register, Step, Unary};
 
 /// An expression with more operations than this is split.
 const LONGEST: usize = 8;
-const RESERVED: [&str; 17] = [
-    "shared", "frame", "work", "sums", "count", "simd", "kernels", "call", "i", "lane", "glue",
-    "None", "Some", "Ok", "Err", "Call", "Lanes",
+const RESERVED: [&str; 18] = [
+    "shared",
+    "frame",
+    "work",
+    "sums",
+    "count",
+    "simd",
+    "kernels",
+    "call",
+    "i",
+    "lane",
+    "glue",
+    "None",
+    "Some",
+    "Ok",
+    "Err",
+    "Call",
+    "Lanes",
+    "DESCRIPTION",
 ];
 
 #[derive(Clone, Copy, PartialEq, PartialOrd)]

@@ -67,12 +67,12 @@ impl Compiled {
                 impl #model {
                     /// The model with the settings of its `train` block.
                     pub fn new() -> Self {
-                        Self(::ml_oracle::glue::executable(code::DESCRIPTION, #source, code::call))
+                        Self(::ml_oracle::glue::executable(generated_code::DESCRIPTION, #source, generated_code::call))
                     }
                 }
 
                 #[allow(non_snake_case, unused, clippy::pedantic, clippy::style, clippy::complexity, clippy::approx_constant, clippy::eq_op)]
-                mod code {
+                mod generated_code {
                     use ::ml_oracle::glue::{self, Call, Kernels, Lanes, Number as _, Simd};
 
                     #functions

@@ -199,7 +199,7 @@ pub fn items(model: &Model, docs: &Docs, name: &str) -> TokenStream {
     let name = ident(name);
     quote! {
         #(#[doc = #doc])*
-        #[derive(Clone)]
+        #[derive(Clone, Debug)]
         pub struct #name(::ml_oracle::glue::Executable);
 
         ::ml_oracle::glue::model!(#name: #of_parameters, #of_inputs, #of_outputs, #state_type);

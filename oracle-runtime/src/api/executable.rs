@@ -1,5 +1,6 @@
 //! A model with its code. The work is done here, so that none of it is compiled in users' crates.
 
+use std::fmt;
 use std::sync::Arc;
 
 use oracle_abi::{Code, Functions, Model as Description, Settings};
@@ -112,6 +113,15 @@ impl Executable {
         groups: &[(&str, &str)],
     ) -> Result<Box<dyn Evaluator>> {
         in_precision!(self, typed => Ok(Box::new(OneRow::new(typed, &self.model, fit, groups)?)))
+    }
+}
+
+impl fmt::Debug for Executable {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Executable")
+            .field("name", &self.model.name)
+            .field("settings", self.settings())
+            .finish_non_exhaustive()
     }
 }
 

@@ -1,6 +1,7 @@
 //! Predictions row by row and step by step, in a model's own types.
 
 use std::borrow::{Borrow, BorrowMut};
+use std::fmt;
 
 use super::{Model, Record};
 use crate::control::{Evaluator, Jacobians, Names};
@@ -43,6 +44,12 @@ fn append(
 fn fill(record: &mut (impl Record + ?Sized), numbers: &[f64]) {
     let mut numbers = numbers.iter();
     record.fill_with(|| *numbers.next().expect("the widths were checked"));
+}
+
+impl<M: Model> fmt::Debug for Predictor<M> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Predictor").field("names", self.names()).finish_non_exhaustive()
+    }
 }
 
 impl<M: Model> Predictor<M> {
@@ -125,7 +132,8 @@ impl<M: Model> Predictor<M> {
         self.evaluator.function(name, arguments)
     }
 
-    /// The state that an experiment starts from. `first` holds what `first(y)` reads, from now on.
+    /// The state in an experiment's first row, which has these inputs. `first` holds what `first(y)`
+    /// reads, from now on.
     pub fn start(&mut self, inputs: &M::Inputs, first: &M::Outputs) -> Result<&M::State> {
         self.take(None, inputs)?;
         check_width(first.width(), "output", &self.evaluator.names().outputs)?;

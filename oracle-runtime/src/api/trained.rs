@@ -7,6 +7,7 @@ use std::ops::Deref;
 use oracle_abi::Settings;
 
 use super::{Executable, Model, Parameters, Predictor};
+use crate::fit::Simulation;
 use crate::{Fit, Init, Predictions, Result, Table};
 
 /// A model together with one of its fits. It dereferences to the [`Fit`], which has the
@@ -54,10 +55,14 @@ impl<M: Model> Trained<M> {
         Ok(Predictor::new(self.executable.evaluator(&self.fit, groups)?))
     }
 
-    /// The settings that it predicts with. `experiment`, `warmup` and `solver` start as they were
-    /// in training.
-    pub fn settings_mut(&mut self) -> &mut Settings {
-        self.executable.settings_mut()
+    /// Changes the settings that it predicts and is saved with: `experiment`, `warmup` and `solver`.
+    /// They start as they were in training.
+    pub fn configure(&mut self, change: impl FnOnce(&mut Settings)) -> Result<()> {
+        let (mut settings, mut fit) = (self.executable.settings().clone(), self.fit.clone());
+        change(&mut settings);
+        fit.simulation = Simulation::of(&settings);
+        *self = Trained::new(&self.executable, fit)?;
+        Ok(())
     }
 
     /// The fit alone.

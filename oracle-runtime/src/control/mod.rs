@@ -16,7 +16,7 @@ use crate::data::{Dataset, Labels, Sheet, groupings};
 use crate::dynamics::Columns;
 use crate::engine::{Layout, Machine, Scene};
 use crate::error::quoted;
-use crate::real::narrow;
+use crate::real::{all_finite, narrow};
 use crate::{Error, Fit, Real, Result};
 use steps::Motion;
 
@@ -42,6 +42,7 @@ impl Index<usize> for Matrix {
     type Output = [f64];
 
     fn index(&self, row: usize) -> &[f64] {
+        assert!(row < self.rows, "there is no row {row}");
         &self.numbers[row * self.columns..][..self.columns]
     }
 }
@@ -53,6 +54,20 @@ impl Jacobians {
             by_state: matrix(model.states.len()),
             by_inputs: matrix(model.input_columns().count()),
         }
+    }
+
+    /// `rows` names what they are the derivatives of.
+    fn check_finite(&self, rows: &[String], names: &Names) -> Result<()> {
+        let inputs = &names.inputs[names.inputs.len() - self.by_inputs.columns..];
+        for (matrix, columns) in [(&self.by_state, &names.states[..]), (&self.by_inputs, inputs)] {
+            if let Some(at) = matrix.numbers.iter().position(|slope| !slope.is_finite()) {
+                let [of, by] = [&rows[at / matrix.columns], &columns[at % matrix.columns]]
+                    .map(|name| quoted(name));
+                return Err(Error::new(format!("{of} has no finite slope in {by} here"))
+                    .help("a root or a power has none at 0"));
+            }
+        }
+        Ok(())
     }
 
     /// Fills a row from a derivative for each of [`Columns::Inputs`].
@@ -256,11 +271,15 @@ impl<T: Real> Evaluator for OneRow<T> {
     fn output_jacobians(&mut self, state: &[f64], inputs: &[f64]) -> Result<&Jacobians> {
         self.evaluate_row(state, inputs)?;
         self.differentiate_row();
+        self.jacobians.check_finite(&self.names.outputs, &self.names)?;
         Ok(&self.jacobians)
     }
 
     fn function(&mut self, name: &str, arguments: &[f64]) -> Result<&[f64]> {
         self.evaluate_function(name, arguments)?;
+        if !all_finite(&self.results) {
+            return Err(Error::new(format!("`{name}` is not a finite number at {arguments:?}")));
+        }
         Ok(&self.results)
     }
 

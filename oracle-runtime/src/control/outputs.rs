@@ -118,7 +118,7 @@ impl<T: Real> OneRow<T> {
         let (stage, arity) = (&model.program.learned[place], model.learned[place].arity());
         if arguments.len() != arity || !arguments.iter().all(|argument| argument.is_finite()) {
             return Err(Error::new(format!(
-                "the arguments of `{name}` must be {arity} finite numbers, not {arguments:?}"
+                "the arguments of `{name}` must be finite and number {arity}, unlike {arguments:?}"
             )));
         }
         let count = lane_multiple::<T>();

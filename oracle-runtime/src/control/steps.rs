@@ -24,7 +24,7 @@ pub struct Motion<T> {
 impl<T: Real> Motion<T> {
     pub(super) fn new(model: &Model, columns: &Columns) -> Option<Self> {
         let mut stepper = Stepper::new(model, &model.program.dynamics.as_ref()?.control);
-        stepper.reserve(STEPS, TAPE_BYTES);
+        stepper.reserve(model, STEPS, TAPE_BYTES);
         stepper.reserve_sensitivities(model, columns);
         Some(Motion {
             stepper,
@@ -49,6 +49,11 @@ impl<T: Real> OneRow<T> {
         self.results.clear();
         if let Some(dynamics) = &bench.model.program.dynamics {
             bench.check_firsts(&dynamics.control.start)?;
+            let (time, origin) =
+                (bench.data.sheet.time[0], bench.model.time.as_ref().and_then(|time| time.start));
+            if let Some(origin) = origin.filter(|&origin| time < origin) {
+                return Err(Error::new(format!("the time {time} is before the start, {origin}")));
+            }
             self.simulate(1, false)?;
         }
         Ok(())
@@ -68,20 +73,31 @@ impl<T: Real> OneRow<T> {
                 Error::new("this model has no state to step").help("`predict` gives its outputs")
             );
         };
-        let flow = &dynamics.control;
+        let (flow, has_rates) = (&dynamics.control, dynamics.control.rates.is_some());
         [flow.rates.as_ref(), flow.jump.as_ref(), Some(&dynamics.switches)]
             .into_iter()
             .flatten()
             .try_for_each(|stage| bench.check_firsts(stage))?;
         (0..2).for_each(|row| bench.write_row(row, inputs));
-        let end = &mut bench.data.sheet.time[1];
-        *end += duration;
+        let time = bench.data.sheet.time[0];
+        let end = time + duration;
         if !(duration >= 0.0 && end.is_finite()) {
             return Err(Error::new(format!("a step cannot last {duration}")));
         }
+        if has_rates && (end - time - duration).abs() > 1e-4 * duration {
+            return Err(Error::new(format!(
+                "a step of {duration} is lost in the rounding of the time {time}"
+            ))
+            .help("count time from the start of the experiment"));
+        }
+        bench.data.sheet.time[1] = end;
         self.simulate(2, recording)?;
+        let jacobians = &self.motion.as_ref().expect("the model is dynamic").jacobians;
+        if recording {
+            jacobians.check_finite(&self.names.states, &self.names)?;
+        }
         state.copy_from_slice(&self.results);
-        Ok(&self.motion.as_ref().expect("the model is dynamic").jacobians)
+        Ok(jacobians)
     }
 
     /// Simulates the first row from the model's start, or the first two from `state`. Leaves the
@@ -91,8 +107,9 @@ impl<T: Real> OneRow<T> {
         let Motion { stepper, switches, timeline, jacobians } =
             self.motion.as_mut().expect("the model is dynamic");
         timeline[0].rows = 0..rows;
+        let origin = bench.model.time.as_ref().and_then(|time| time.start).filter(|_| rows == 1);
         timeline[0]
-            .plan(&bench.model, &bench.data, &bench.layout, None, switches, machine)
+            .plan(&bench.model, &bench.data, &bench.layout, origin, switches, machine)
             .map_err(|_| Error::new(TOO_MANY_FLIPS))?;
         let start = (rows > 1).then_some(&self.state[..]);
         let scene = Scene { timelines: &timeline[..], start, ..bench.scene() };

@@ -3,7 +3,8 @@
 use oracle_abi::{Feed, Stage};
 
 use super::lanes::Terms;
-use super::stepper::{Stepper, leg_of};
+use super::stepper::{Stepper, explicit_tableau, leg_of};
+use super::tableau::{ESDIRK4, Tableau};
 use super::tape::Event;
 use crate::Real;
 use crate::engine::{Gradient, Machine, Scene};
@@ -61,13 +62,8 @@ impl<T: Real> Stepper<T> {
     }
 
     /// For each stage, how its slope's cotangent combines the parts of the scratch.
-    fn transposed_terms(
-        &self,
-        scratch: Scratch,
-        stages: usize,
-        with_readings: bool,
-    ) -> Vec<Terms<T>> {
-        let tableau = self.scheme.tableau;
+    fn transposed_terms(tableau: &Tableau, scratch: Scratch, with_readings: bool) -> Vec<Terms<T>> {
+        let stages = if with_readings { tableau.c.len() } else { tableau.b.len() };
         let of_stage = |stage: usize| {
             let solution = tableau.b.get(stage).map(|&weight| (0, weight));
             let later = (stage + 1..stages)
@@ -87,13 +83,18 @@ impl<T: Real> Stepper<T> {
         cotangents: &[T],
         gradient: &mut Gradient<T>,
     ) {
-        let (grid, flow, tableau) = (self.grid, &*self.scheme.flow, self.scheme.tableau);
-        let (states, length, stages) = (grid.states, grid.len(), tableau.c.len());
-        let places = Scratch { length, stages };
-        let terms = [
-            self.transposed_terms(places, tableau.b.len(), false),
-            self.transposed_terms(places, stages, true),
-        ];
+        let (grid, flow, explicit) =
+            (self.grid, &*self.scheme.flow, explicit_tableau(scene.model.settings.solver));
+        let (states, length) = (grid.states, grid.len());
+        let tableaus = &[explicit, &ESDIRK4][..1 + usize::from(self.scheme.tableau.is_implicit())];
+        // An explicit tableau that goes with the implicit one has more stages.
+        let places = Scratch { length, stages: explicit.c.len() };
+        let terms: Vec<_> = tableaus
+            .iter()
+            .map(|tableau| {
+                [false, true].map(|readings| Self::transposed_terms(tableau, places, readings))
+            })
+            .collect();
         self.scratch.reserve(places.work(0) + machine.work.len());
         let scratch = &mut *self.scratch;
         scratch[..length].fill(T::ZERO);
@@ -133,11 +134,13 @@ impl<T: Real> Stepper<T> {
                     add_locals(jump, *leg, &machine.work, gradient);
                     continue;
                 }
-                Event::Step { leg, frames, sizes, readings } => {
+                Event::Step { leg, frames, sizes, readings, implicit } => {
+                    let (tableau, terms) =
+                        (tableaus[usize::from(*implicit)], &terms[usize::from(*implicit)]);
                     let rates = flow.rates.as_ref().expect("it made this event");
                     if !readings.is_empty() {
                         let through_readings = &mut scratch
-                            [places.through_readings(0)..places.through_readings(stages)];
+                            [places.through_readings(0)..places.through_readings(tableau.c.len())];
                         through_readings.fill(T::ZERO);
                         for reading in &tape.readings[readings.clone()] {
                             for (stage, slopes) in
@@ -161,6 +164,17 @@ impl<T: Real> Stepper<T> {
                         let (parts, work) = scratch.split_at_mut(places.work(stage));
                         grid.combine::<T, W>(None, &tape.sizes[*sizes..], terms, parts, work);
                         let frame = &mut tape.rates.values[(frames.start + stage) * rates.frame..];
+                        if let Some(own) = self.implicit.as_mut().filter(|_| *implicit && stage > 0)
+                        {
+                            own.factorise(
+                                machine,
+                                (rates, frame),
+                                grid,
+                                &tape.sizes[*sizes..],
+                                true,
+                            );
+                            own.solve(grid, &tape.sizes[*sizes..], work);
+                        }
                         machine.run_in(rates.reverse, frame, work, &mut gradient.sums, grid.count);
                         if has_locals {
                             add_locals(rates, *leg, work, gradient);

@@ -21,6 +21,9 @@ const NEGLIGIBLE: f64 = 1e-12;
 /// After this many steps in one leg, a state that is only rounding noise holds nothing back.
 const NOISE_AFTER: usize = 2000;
 
+/// A prime, so that no cycle of accepted and rejected steps hides from the test.
+const STIFFNESS_EVERY: usize = 37;
+
 pub struct Controller<T> {
     rtol: f64,
     atol: Option<f64>,
@@ -28,7 +31,7 @@ pub struct Controller<T> {
     /// The largest size that each state has had in each lane.
     peaks: Vec<f64>,
     started_at_zero: Vec<bool>,
-    errors: Vec<T>,
+    pub errors: Vec<T>,
     /// Each of those in tolerances.
     ratios: Vec<f64>,
     /// Scratch for `judge`.
@@ -52,10 +55,7 @@ struct Pace {
 
 impl<T: Real> Controller<T> {
     pub fn new(solver: Solver, grid: Grid) -> Self {
-        let (rtol, atol) = match solver {
-            Solver::Explicit { rtol, atol } => (rtol, atol),
-            Solver::Rk4 { .. } => (None, None),
-        };
+        let [rtol, atol] = solver.tolerances().unwrap_or_default();
         let rtol = rtol.unwrap_or(1e-7f64.max(20.0 * T::EPSILON)).max(4.0 * T::EPSILON);
         Controller {
             rtol,
@@ -154,6 +154,25 @@ impl<T: Real> Controller<T> {
         }
     }
 
+    /// Whether a change to some slots of a state lies within a share of the tolerance.
+    pub fn resolves(
+        &self,
+        mut slots: impl Iterator<Item = usize> + Clone,
+        change: &[T],
+        state: &[T],
+        share: f64,
+    ) -> bool {
+        let largest =
+            slots.clone().map(|at| self.peaks[at].max(state[at].f64().abs())).fold(0.0, f64::max);
+        slots.all(|at| {
+            let (magnitude, own_size) =
+                (state[at].f64().abs(), self.peaks[at].max(NEGLIGIBLE * largest));
+            let tolerance =
+                self.atol.unwrap_or(self.rtol * SHARE_OF_PEAK * own_size) + self.rtol * magnitude;
+            change[at].f64().abs() <= share * tolerance + 8.0 * T::EPSILON * magnitude
+        })
+    }
+
     /// The state that had most of a lane's last error.
     fn worst(&self, grid: Grid, l: usize) -> usize {
         let ratio = |state: usize| self.ratios[state * grid.stride + l];
@@ -185,7 +204,7 @@ impl<T: Real> Stepper<T> {
         leg: usize,
     ) -> Result<(), Failure> {
         let mut attempts = 0;
-        while self.propose() {
+        while self.propose(scene) {
             attempts += 1;
             let first = self.tape.rates.count;
             self.controller.paces.iter_mut().for_each(|pace| pace.error = 0.0);
@@ -198,7 +217,9 @@ impl<T: Real> Stepper<T> {
             }
             // The frames of a failed lane must not reach the tape, so then no lane moves.
             let any_failed = self.controller.paces.iter().any(|pace| pace.error.is_nan());
-            let (first_reading, mut any_moved) = (self.tape.readings.len(), false);
+            let (first_reading, mut any_moved, mut any_stiff) =
+                (self.tape.readings.len(), false, false);
+            let may_turn = self.spare.as_ref().is_some_and(|spare| spare.tableau.is_implicit());
             for l in 0..self.lanes.len() {
                 let error = self.controller.paces[l].error;
                 if self.lanes[l].size == 0.0 || any_failed && !error.is_nan() {
@@ -206,6 +227,9 @@ impl<T: Real> Stepper<T> {
                 }
                 self.adapt(l)?;
                 if error <= 1.0 {
+                    any_stiff |= may_turn
+                        && self.controller.paces[l].steps.is_multiple_of(STIFFNESS_EVERY)
+                        && self.is_stiff(scene, rates, first, l);
                     self.advance(scene, rates, l);
                     any_moved = true;
                 } else {
@@ -215,16 +239,22 @@ impl<T: Real> Stepper<T> {
             if any_moved {
                 self.record(leg, first_reading);
             }
+            if any_stiff {
+                self.turn(true);
+            }
         }
         Ok(())
     }
 
     /// Sets each lane's next step. Returns whether any has one left.
-    fn propose(&mut self) -> bool {
+    fn propose(&mut self, scene: &Scene<T>) -> bool {
+        let (times, stops_at_rows) = (&scene.data.sheet.time, self.scheme.tableau.is_implicit());
         for ((lane, size), pace) in
             self.lanes.iter_mut().zip(&mut self.sizes).zip(&self.controller.paces)
         {
-            let left = lane.end - lane.time;
+            let row = lane.unread.clone().next().filter(|_| stops_at_rows);
+            lane.stop = row.map_or(lane.end, |row| times[row].clamp(lane.time, lane.end));
+            let left = lane.stop - lane.time;
             // Equal steps to the end of the leg leave no sliver.
             lane.size = if left <= 1.05 * pace.proposal {
                 left
@@ -251,13 +281,15 @@ impl<T: Real> Stepper<T> {
         widely(
             #[inline(always)]
             || {
-                self.grid.combine::<T, W>(
-                    None,
-                    &self.sizes,
-                    &self.scheme.error,
-                    frames,
-                    &mut controller.errors,
-                );
+                if !self.scheme.tableau.is_implicit() {
+                    self.grid.combine::<T, W>(
+                        None,
+                        &self.sizes,
+                        &self.scheme.error,
+                        frames,
+                        &mut controller.errors,
+                    );
+                }
                 let lanes = if W == 1 { &self.lanes[..1] } else { &self.lanes };
                 controller.judge(
                     self.grid,
@@ -347,10 +379,10 @@ impl<T: Real> Stepper<T> {
     /// Takes a lane's attempted step, and reads the rows within it.
     fn advance(&mut self, scene: &Scene<T>, rates: &Stage, l: usize) {
         let (grid, lane, times) = (self.grid, &mut self.lanes[l], &scene.data.sheet.time);
-        let reached = if lane.size == lane.end - lane.time {
-            lane.end
+        let reached = if lane.size == lane.stop - lane.time {
+            lane.stop
         } else {
-            (lane.time + lane.size).min(lane.end)
+            (lane.time + lane.size).min(lane.stop)
         };
         let frames =
             &self.tape.rates.values[self.tape.rates.count * rates.frame + results(rates)..];
@@ -360,8 +392,13 @@ impl<T: Real> Stepper<T> {
             let share = (times[row] - lane.time) / lane.size;
             let place = lane.place(row);
             let read = &mut self.states[place * grid.states..][..grid.states];
+            let (stages, base) = if self.scheme.tableau.is_implicit() {
+                (0, &self.next)
+            } else {
+                (self.scheme.stages.len(), &self.state)
+            };
             read.fill(T::ZERO);
-            for stage in 0..self.scheme.stages.len() {
+            for stage in 0..stages {
                 let weight = T::of(lane.size * self.scheme.tableau.weight_at(stage, share));
                 read.iter_mut().enumerate().for_each(|(state, value)| {
                     *value += weight * frames[stage * rates.frame + state * grid.stride + l]
@@ -369,7 +406,7 @@ impl<T: Real> Stepper<T> {
             }
             read.iter_mut()
                 .enumerate()
-                .for_each(|(state, value)| *value += self.state[state * grid.stride + l]);
+                .for_each(|(state, value)| *value += base[state * grid.stride + l]);
             self.tape.readings.push(Reading { lane: l, place, share });
             lane.unread.start += 1;
         }

@@ -7,7 +7,9 @@
 
 mod adjoint;
 mod control;
+mod implicit;
 mod lanes;
+mod lu;
 mod sensitivity;
 mod stepper;
 mod switches;
@@ -76,7 +78,7 @@ impl Failure {
             ),
             Cause::TooManySteps(steps) => (
                 format!("the solver has taken {steps} steps{at}, held back by `{state}`"),
-                "the equations may be stiff; check the start values of the fastest rates",
+                "check the start values of the fastest rates; if the equations are stiff, use `solver = stiff();`",
             ),
         };
         Error::new(message).help(help)

@@ -4,8 +4,8 @@
 
 use oracle_abi::{Addend, Feed, Form, Model, Product, SLACK, Size, Stage};
 
-use super::stepper::{Stepper, leg_of};
-use super::tableau::MOST_STAGES;
+use super::stepper::{Stepper, explicit_tableau, leg_of};
+use super::tableau::{ESDIRK4, MOST_STAGES};
 use super::tape::Event;
 use crate::Real;
 use crate::engine::{Machine, Scene};
@@ -145,7 +145,7 @@ impl<T: Real> Stepper<T> {
     /// Makes room, so that `sensitivities` allocates nothing.
     pub fn reserve_sensitivities(&mut self, model: &Model, columns: &Columns) {
         let room = |matrices| columns.room(model, matrices * self.grid.states);
-        self.scratch.reserve(room(1 + self.scheme.stages.len()) + room(1));
+        self.scratch.reserve(room(1 + MOST_STAGES) + room(1));
     }
 
     /// Calls `visit` for each row of the one experiment on the tape, with the row, its state, and
@@ -156,14 +156,14 @@ impl<T: Real> Stepper<T> {
         mut visit: impl FnMut(&mut Sensitivities<'a, T>, usize, &[T], &[T]),
     ) {
         self.reserve_sensitivities(chain.scene.model, chain.columns);
-        let (flow, tableau, states, scene) =
-            (&*self.scheme.flow, self.scheme.tableau, self.grid.states, chain.scene);
-        let (length, stages) = (states * chain.columns.width(), tableau.c.len());
+        let (flow, states, scene) = (&*self.scheme.flow, self.grid.states, chain.scene);
+        let width = chain.columns.width();
+        let length = states * width;
         let all = || (0..states).map(|state| (state, T::ONE));
         let row_of = |leg| leg_of(scene, &self.lanes[0], leg).0.row;
         // The derivatives of the state, then of each stage's slope; apart, a combination of them.
         let (parts, combined) =
-            self.scratch.split_at_mut(chain.columns.room(scene.model, (1 + stages) * states));
+            self.scratch.split_at_mut(chain.columns.room(scene.model, (1 + MOST_STAGES) * states));
         let combine =
             |size: f64, weights: &mut dyn Iterator<Item = f64>, parts: &[T], out: &mut [T]| {
                 let mut factors = [T::ONE; 1 + MOST_STAGES];
@@ -208,7 +208,12 @@ impl<T: Real> Stepper<T> {
                         combined,
                     );
                 }
-                Event::Step { leg, frames, sizes, readings } => {
+                Event::Step { leg, frames, sizes, readings, implicit } => {
+                    let tableau = if *implicit {
+                        &ESDIRK4
+                    } else {
+                        explicit_tableau(scene.model.settings.solver)
+                    };
                     let (rates, size) = (
                         flow.rates.as_ref().expect("it made this event"),
                         tape.sizes[*sizes].f64(),
@@ -224,11 +229,18 @@ impl<T: Real> Stepper<T> {
                             combined,
                             &mut parts[(1 + stage) * length..],
                         );
+                        if let Some(own) = self.implicit.as_mut().filter(|_| *implicit && stage > 0)
+                        {
+                            own.systems.matrix(0).copy_from_slice(chain.by_state);
+                            own.systems.factorise(0, T::of(tableau.diagonal * size));
+                            own.systems.solve(0, &mut parts[(1 + stage) * length..], width, width);
+                        }
                     }
                     for reading in &tape.readings[readings.clone()] {
                         combine(
                             size,
-                            &mut (0..stages).map(|stage| tableau.weight_at(stage, reading.share)),
+                            &mut (0..tableau.c.len())
+                                .map(|stage| tableau.weight_at(stage, reading.share)),
                             parts,
                             combined,
                         );

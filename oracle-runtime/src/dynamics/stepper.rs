@@ -7,8 +7,9 @@ use std::ops::Range;
 use oracle_abi::{Feed, Flow, Model, SLACK, Solver, Stage};
 
 use super::control::Controller;
+use super::implicit::{Implicit, MOST_STATES};
 use super::lanes::{Grid, Terms};
-use super::tableau::{RK4, TSIT5, Tableau};
+use super::tableau::{ESDIRK4, RK4, TSIT5, Tableau};
 use super::tape::{Event, Reading, Tape};
 use super::timeline::{Leg, is_linear};
 use super::{Cause, Failure};
@@ -26,6 +27,8 @@ pub struct Scheme<T> {
     pub stages: Vec<Terms<T>>,
     pub solution: Terms<T>,
     pub error: Terms<T>,
+    /// How many feeds the rates have.
+    feeds: usize,
     /// The feeds that move during a step: each one's place, and its column unless it is the time.
     moving: Vec<(usize, Option<usize>)>,
 }
@@ -41,12 +44,17 @@ pub struct Lane {
     pub time: f64,
     pub end: f64,
     pub unread: Range<usize>,
+    /// Where its steps must end next.
+    pub stop: f64,
     /// The step that it is about to take.
     pub size: f64,
 }
 
 pub struct Stepper<T> {
     pub(super) scheme: Scheme<T>,
+    /// The scheme that is not in use, if the solver may turn implicit.
+    pub(super) spare: Option<Scheme<T>>,
+    pub(super) implicit: Option<Implicit<T>>,
     pub(super) grid: Grid,
     pub(super) lanes: Vec<Lane>,
     pub(super) tape: Tape<T>,
@@ -57,9 +65,9 @@ pub struct Stepper<T> {
     pub(super) next: Vec<T>,
     pub(super) sizes: Vec<T>,
     /// The feeds of the rates at the start of the leg.
-    held: Vec<T>,
+    pub(super) held: Vec<T>,
     /// For each moving feed and lane: its value at the leg's row, and its slope.
-    ramps: Vec<(f64, f64)>,
+    pub(super) ramps: Vec<(f64, f64)>,
     pub(super) scratch: Aligned<T>,
     /// The rows of all lanes, and the state at each.
     pub rows: Vec<u32>,
@@ -67,9 +75,29 @@ pub struct Stepper<T> {
 }
 
 impl<T: Real> Scheme<T> {
-    fn new(model: &Model, flow: &Arc<Flow>) -> Self {
-        let tableau =
-            if matches!(model.settings.solver, Solver::Rk4 { .. }) { &RK4 } else { &TSIT5 };
+    /// Writes the feeds of one stage of a step, from the held values and the ramps.
+    #[inline(always)]
+    pub fn feed<const W: usize>(
+        &self,
+        grid: Grid,
+        scene: &Scene<T>,
+        lanes: &[Lane],
+        (held, ramps): (&[T], &[(f64, f64)]),
+        stage: usize,
+        feeds: &mut [T],
+    ) {
+        grid.copy::<T, W>(self.feeds, held, feeds);
+        for (moving, &(place, column)) in self.moving.iter().enumerate() {
+            for (l, lane) in lanes.iter().enumerate() {
+                let time = (lane.time + self.tableau.c[stage] * lane.size).min(lane.end);
+                let (value, slope) = ramps[moving * grid.stride + l];
+                let origin = column.map_or(0.0, |_| scene.data.sheet.time[lane.row]);
+                feeds[place * grid.stride + l] = T::of(value + slope * (time - origin));
+            }
+        }
+    }
+
+    fn new(model: &Model, flow: &Arc<Flow>, tableau: &'static Tableau) -> Self {
         let slopes =
             |stage| flow.rates.as_ref().map_or(0, |rates| stage * rates.frame + results(rates));
         let terms = |weights: &[f64]| Terms::new((0..).map(slopes).zip(weights.iter().copied()));
@@ -85,9 +113,14 @@ impl<T: Real> Scheme<T> {
             stages: tableau.a.iter().map(|row| terms(row)).collect(),
             solution: terms(tableau.b),
             error: terms(tableau.error),
+            feeds: flow.rates.as_ref().map_or(0, |rates| rates.feeds.len()),
             moving: moving.collect(),
         }
     }
+}
+
+pub fn explicit_tableau(solver: Solver) -> &'static Tableau {
+    if matches!(solver, Solver::Rk4 { .. }) { &RK4 } else { &TSIT5 }
 }
 
 /// Where a stage's results start in its frame.
@@ -98,8 +131,19 @@ pub fn results(stage: &Stage) -> usize {
 impl<T: Real> Stepper<T> {
     pub fn new(model: &Model, flow: &Arc<Flow>) -> Self {
         let grid = Grid { states: model.states.len(), stride: flow.start.stride, count: 0 };
-        let scheme = Scheme::new(model, flow);
+        let solver = model.settings.solver;
+        let tableau = if matches!(solver, Solver::Stiff { .. }) {
+            &ESDIRK4
+        } else {
+            explicit_tableau(solver)
+        };
+        let (scheme, may_turn) = (
+            Scheme::new(model, flow, tableau),
+            solver == Solver::Automatic && grid.states <= MOST_STATES,
+        );
         Stepper {
+            spare: may_turn.then(|| Scheme::new(model, flow, &ESDIRK4)),
+            implicit: None,
             grid,
             lanes: Vec::new(),
             tape: Tape::default(),
@@ -108,10 +152,7 @@ impl<T: Real> Stepper<T> {
             state: vec![T::ZERO; grid.len()],
             next: vec![T::ZERO; grid.len()],
             sizes: vec![T::ZERO; grid.stride],
-            held: vec![
-                T::ZERO;
-                flow.rates.as_ref().map_or(0, |rates| rates.feeds.len()) * grid.stride
-            ],
+            held: vec![T::ZERO; scheme.feeds * grid.stride],
             ramps: vec![(0.0, 0.0); scheme.moving.len() * grid.stride],
             scratch: Aligned::default(),
             rows: Vec::new(),
@@ -122,7 +163,10 @@ impl<T: Real> Stepper<T> {
 
     /// Makes room for one experiment's tape, so that a simulation within it allocates nothing: for
     /// `steps` steps, or as many as `bytes` hold.
-    pub fn reserve(&mut self, steps: usize, bytes: usize) {
+    pub fn reserve(&mut self, model: &Model, steps: usize, bytes: usize) {
+        if self.spare.is_some() || self.scheme.tableau.is_implicit() {
+            self.implicit = Some(Implicit::new(model, self.grid));
+        }
         let (flow, tape) = (&self.scheme.flow, &mut self.tape);
         let step = flow.rates.as_ref().map_or(0, |rates| rates.frame) * self.scheme.stages.len();
         let steps = steps.min(bytes / size_of::<T>() / step.max(1)).max(1);
@@ -146,6 +190,7 @@ impl<T: Real> Stepper<T> {
         recording: bool,
     ) -> Result<(), Failure> {
         self.recording = recording;
+        self.turn(false);
         self.tape.clear();
         self.lanes.clear();
         self.rows.clear();
@@ -167,6 +212,15 @@ impl<T: Real> Stepper<T> {
         } else {
             self.grid.count = experiments.len().next_multiple_of(lane_multiple::<T>());
             self.run::<4>(machine, scene)
+        }
+    }
+
+    /// Changes to the implicit scheme or back, if the solver has both.
+    pub(super) fn turn(&mut self, implicit: bool) {
+        if let Some(spare) =
+            self.spare.as_mut().filter(|spare| spare.tableau.is_implicit() == implicit)
+        {
+            std::mem::swap(&mut self.scheme, spare);
         }
     }
 
@@ -210,9 +264,7 @@ impl<T: Real> Stepper<T> {
                     Solver::Rk4 { steps } => {
                         self.cross_in_steps::<W>(machine, scene, rates, leg, steps)?
                     }
-                    Solver::Explicit { .. } => {
-                        self.cross_adaptively::<W>(machine, scene, rates, leg)?
-                    }
+                    _ => self.cross_adaptively::<W>(machine, scene, rates, leg)?,
                 }
             }
             self.read_at_end();
@@ -301,7 +353,9 @@ impl<T: Real> Stepper<T> {
         rates: &Stage,
         first: usize,
     ) {
-        if W == 1 {
+        if self.scheme.tableau.is_implicit() {
+            self.attempt_implicitly::<W>(machine, scene, rates, first);
+        } else if W == 1 {
             self.stages::<W>(machine, scene, rates, first);
         } else {
             widely(
@@ -324,16 +378,14 @@ impl<T: Real> Stepper<T> {
         let frames = &mut self.tape.rates.values[first * rates.frame..];
         for (stage, terms) in scheme.stages.iter().enumerate() {
             let (earlier, frame) = frames.split_at_mut(stage * rates.frame);
-            let feeds = &mut frame[grid.len()..];
-            grid.copy::<T, W>(rates.feeds.len(), &self.held, feeds);
-            for (moving, &(place, column)) in scheme.moving.iter().enumerate() {
-                for (l, lane) in self.lanes.iter().enumerate() {
-                    let time = (lane.time + scheme.tableau.c[stage] * lane.size).min(lane.end);
-                    let (value, slope) = self.ramps[moving * grid.stride + l];
-                    let origin = column.map_or(0.0, |_| scene.data.sheet.time[lane.row]);
-                    feeds[place * grid.stride + l] = T::of(value + slope * (time - origin));
-                }
-            }
+            scheme.feed::<W>(
+                grid,
+                scene,
+                &self.lanes,
+                (&self.held, &self.ramps),
+                stage,
+                &mut frame[grid.len()..],
+            );
             grid.combine::<T, W>(Some(&self.state), &self.sizes, terms, earlier, frame);
             machine.run(rates.forward, frame, &mut [], grid.count);
         }
@@ -359,7 +411,13 @@ impl<T: Real> Stepper<T> {
             ..tape.rates.count
                 + if readings.is_empty() { tableau.b.len() } else { tableau.c.len() };
         tape.rates.count = frames.end;
-        tape.events.push(Event::Step { leg, frames, sizes: tape.sizes.len(), readings });
+        tape.events.push(Event::Step {
+            leg,
+            frames,
+            sizes: tape.sizes.len(),
+            readings,
+            implicit: tableau.is_implicit(),
+        });
         tape.sizes.extend(self.sizes.iter().copied());
     }
 

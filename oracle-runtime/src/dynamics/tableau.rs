@@ -14,11 +14,20 @@ pub struct Tableau {
     /// Each stage's weight within a step, as the coefficients of θ, θ², θ³ and θ⁴.
     pub dense: &'static [[f64; 4]],
     pub order: i32,
+    /// The weight of its own slope in each stage but the first; 0 in an explicit method.
+    pub diagonal: f64,
 }
 
 impl Tableau {
+    pub fn is_implicit(&self) -> bool {
+        self.diagonal > 0.0
+    }
+
     /// A stage's weight at a share of the step.
     pub fn weight_at(&self, stage: usize, share: f64) -> f64 {
+        if self.dense.is_empty() {
+            return self.b[stage];
+        }
         self.dense[stage].iter().rev().fold(0.0, |sum, coefficient| (sum + coefficient) * share)
     }
 }
@@ -30,6 +39,7 @@ pub const RK4: Tableau = Tableau {
     error: &[],
     dense: &[],
     order: 4,
+    diagonal: 0.0,
 };
 
 const TSIT5_WEIGHTS: &[f64] = &[
@@ -79,6 +89,44 @@ pub const TSIT5: Tableau = Tableau {
         [0.0, 1.5, -4.0, 2.5],
     ],
     order: 5,
+    diagonal: 0.0,
+};
+
+const ESDIRK4_WEIGHTS: [f64; 6] =
+    [82889.0 / 524892.0, 0.0, 15625.0 / 83664.0, 69875.0 / 102672.0, -2260.0 / 8211.0, 0.25];
+
+/// Kennedy and Carpenter's L-stable pair of orders 4 and 3. Its last stage is its result. It has no
+/// interpolant, so rows are read at the ends of its steps.
+pub const ESDIRK4: Tableau = {
+    let b = ESDIRK4_WEIGHTS;
+    Tableau {
+        c: &[0.0, 0.5, 83.0 / 250.0, 31.0 / 50.0, 17.0 / 20.0, 1.0],
+        a: &[
+            &[],
+            &[0.25],
+            &[8611.0 / 62500.0, -1743.0 / 31250.0],
+            &[5012029.0 / 34652500.0, -654441.0 / 2922500.0, 174375.0 / 388108.0],
+            &[
+                15267082809.0 / 155376265600.0,
+                -71443401.0 / 120774400.0,
+                730878875.0 / 902184768.0,
+                2285395.0 / 8070912.0,
+            ],
+            &[b[0], b[1], b[2], b[3], b[4]],
+        ],
+        b: &ESDIRK4_WEIGHTS,
+        error: &[
+            b[0] - 4586570599.0 / 29645900160.0,
+            0.0,
+            b[2] - 178811875.0 / 945068544.0,
+            b[3] - 814220225.0 / 1159782912.0,
+            b[4] + 3700637.0 / 11593932.0,
+            b[5] - 61727.0 / 225920.0,
+        ],
+        dense: &[],
+        order: 4,
+        diagonal: 0.25,
+    }
 };
 
 #[cfg(test)]
@@ -97,7 +145,11 @@ mod tests {
                 .collect::<Vec<_>>()
             {
                 if trunk.0 + branch.0 == order {
-                    let grown = |stage: usize| trunk.2[stage] * dot(tableau.a[stage], &branch.2);
+                    let grown = |stage: usize| {
+                        trunk.2[stage]
+                            * (dot(tableau.a[stage], &branch.2)
+                                + own(tableau, stage) * branch.2[stage])
+                    };
                     let density = trunk.1 / f64::from(trunk.0) * f64::from(order) * branch.1;
                     trees.push((order, density, (0..tableau.c.len()).map(grown).collect()));
                 }
@@ -106,15 +158,19 @@ mod tests {
         trees
     }
 
+    fn own(tableau: &Tableau, stage: usize) -> f64 {
+        if stage > 0 { tableau.diagonal } else { 0.0 }
+    }
+
     fn dot(a: &[f64], b: &[f64]) -> f64 {
         a.iter().zip(b).map(|(a, b)| a * b).sum()
     }
 
     #[test]
     fn methods_meet_the_order_conditions() {
-        for tableau in [RK4, TSIT5] {
-            for (row, c) in tableau.a.iter().zip(tableau.c) {
-                assert!((row.iter().sum::<f64>() - c).abs() < 1e-14);
+        for tableau in [RK4, TSIT5, ESDIRK4] {
+            for (stage, (row, c)) in tableau.a.iter().zip(tableau.c).enumerate() {
+                assert!((row.iter().sum::<f64>() + own(&tableau, stage) - c).abs() < 1e-14);
             }
             for (order, density, values) in
                 trees(&tableau).iter().filter(|tree| tree.0 <= tableau.order)
@@ -122,6 +178,13 @@ mod tests {
                 let error = dot(tableau.b, values) - 1.0 / density;
                 assert!(error.abs() < 1e-13, "order {order} is off by {error:e}");
             }
+        }
+    }
+
+    #[test]
+    fn the_implicit_estimate_has_order_three() {
+        for (_, _, values) in trees(&ESDIRK4).iter().filter(|tree| tree.0 <= 3) {
+            assert!(dot(ESDIRK4.error, values).abs() < 1e-14);
         }
     }
 

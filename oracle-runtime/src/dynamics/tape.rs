@@ -33,6 +33,7 @@ pub enum Event {
         frames: Range<usize>,
         sizes: usize,
         readings: Range<usize>,
+        implicit: bool,
     },
     /// Rows that read the state as it is.
     Read(Range<usize>),

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use oracle_abi::{Column, Feed, InputKind, Model, Solver};
+use oracle_abi::{Column, Feed, InputKind, Model};
 
 use super::switches::{Sampler, Switches};
 use crate::data::{Dataset, Sheet};
@@ -94,9 +94,8 @@ impl Timeline {
             flow.rates.iter().flat_map(|rates| &rates.feeds).chain(&dynamics.switches.feeds);
         // An equation that reads the time may change fast where the state does not show it yet.
         let reads_time = flow.rates.iter().any(|rates| rates.feeds.contains(&Feed::Time));
-        let may_pass_rows = matches!(model.settings.solver, Solver::Explicit { .. })
-            && flow.jump.is_none()
-            && !reads_time;
+        let may_pass_rows =
+            model.settings.solver.tolerances().is_some() && flow.jump.is_none() && !reads_time;
         let continues = |leg: &Leg, next: &Leg| {
             let is_unchanged = |feed: &Feed| match *feed {
                 Feed::Column(column) if is_linear(model, column) => {

@@ -16,7 +16,7 @@ pub use worker::Gradient;
 
 use std::sync::Arc;
 
-use oracle_abi::{Functions, Model, Points as Kind, SLACK, Solver};
+use oracle_abi::{Functions, Model, Points as Kind, SLACK};
 
 use crate::data::Dataset;
 use crate::dynamics::{Failure, Timeline, timelines};
@@ -156,8 +156,7 @@ impl<'a, T: Real> Engine<'a, T> {
     /// Computes the shared values at parameters that are a little off, and within their bounds.
     fn prepare_twin(&mut self) {
         let model = self.binding.model;
-        if model.states.is_empty()
-            || !matches!(model.settings.solver, Solver::Explicit { atol: None, .. })
+        if model.states.is_empty() || !matches!(model.settings.solver.tolerances(), Some([_, None]))
         {
             return;
         }

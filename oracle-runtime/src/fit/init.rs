@@ -93,7 +93,7 @@ impl Init {
 
     fn misshapen(&self, parameter: &Parameter) -> Error {
         let shape = match parameter.shape[..] {
-            [] => "one number".into(),
+            [] => "one finite number".into(),
             [length] => format!("a list of {length} numbers"),
             _ => format!("{} lists of {} numbers each", parameter.shape[0], parameter.shape[1]),
         };

@@ -54,14 +54,15 @@ impl Simulation {
 }
 
 impl Fit {
-    /// In the shapes of the named parameters, and NaN where there is none.
+    /// In the shapes of the parameters, and NaN where there is none.
     pub(crate) fn std_errors(&self) -> Values {
-        let mut estimates = self.summary.estimates.iter().peekable();
-        let named = self.parameters.0.iter().filter_map(|(name, tensor)| {
-            let own = std::iter::from_fn(|| estimates.next_if(|it| it.parameter == *name));
-            let numbers: Vec<f64> = own.map(|it| it.std_error.unwrap_or(f64::NAN)).collect();
-            (!numbers.is_empty()).then(|| (name.clone(), Tensor { numbers, ..tensor.clone() }))
-        });
-        Values(named.collect())
+        let mut errors = self.parameters.clone();
+        for (name, tensor) in &mut errors.0 {
+            let mut own = self.summary.estimates.iter().filter(|it| it.parameter == *name).fuse();
+            tensor
+                .numbers
+                .fill_with(|| own.next().and_then(|it| it.std_error.ok()).unwrap_or(f64::NAN));
+        }
+        errors
     }
 }

@@ -124,7 +124,10 @@ pub fn check<'a, T: Real>(typed: Typed<'a, T>, fit: &Fit) -> Result<(Engine<'a, 
     let model = typed.model;
     let has_parameter = |parameter: &oracle_abi::Parameter| {
         fit.parameters.get(&parameter.name).is_some_and(|own| {
-            own.shape == parameter.shape && own.groups.is_some() == parameter.per.is_some()
+            let length = own.groups.as_ref().map_or(1, Vec::len) * parameter.width();
+            own.shape == parameter.shape
+                && own.groups.is_some() == parameter.per.is_some()
+                && own.numbers.len() == length.max(1)
         })
     };
     if fit.probes.identity != model.identity
@@ -132,6 +135,19 @@ pub fn check<'a, T: Real>(typed: Typed<'a, T>, fit: &Fit) -> Result<(Engine<'a, 
         || !model.parameters.iter().all(has_parameter)
     {
         return Err(mismatch());
+    }
+    for oracle_abi::Parameter { name, lower, upper, .. } in &model.parameters {
+        // In `f32`, a value on a bound is rounded.
+        let is_inside = |value: &&f64| {
+            (value.clamp(*lower, *upper) - **value).abs() <= 1e-6 * value.abs() + 1e-37
+        };
+        if let Some(value) =
+            fit.parameters[name.as_str()].numbers.iter().find(|value| !is_inside(value))
+        {
+            return Err(Error::new(format!(
+                "this fit has `{name}` at {value}, outside its bounds [{lower}, {upper}]"
+            )));
+        }
     }
     let (results, engine, values) =
         run(typed, &fit.probes.arguments, &fit.parameters, &fit.scales).ok_or_else(mismatch)?;

@@ -34,13 +34,13 @@ macro_rules! glue_record {
             }
 
             #[inline]
-            fn for_each(&self, mut visit: impl FnMut(f64)) {
-                $($crate::glue::Numbers::slice(&self.$field).iter().for_each(|&number| visit(number));)*
+            fn for_each(&self, mut __visit: impl ::core::ops::FnMut(f64)) {
+                $($crate::glue::Numbers::slice(&self.$field).iter().for_each(|&__number| __visit(__number));)*
             }
 
             #[inline]
-            fn fill_with(&mut self, mut next: impl FnMut() -> f64) {
-                $($crate::glue::Numbers::slice_mut(&mut self.$field).fill_with(&mut next);)*
+            fn fill_with(&mut self, mut __next: impl ::core::ops::FnMut() -> f64) {
+                $($crate::glue::Numbers::slice_mut(&mut self.$field).fill_with(&mut __next);)*
             }
         }
     };
@@ -53,20 +53,20 @@ macro_rules! glue_parameters {
         #[automatically_derived]
         #[allow(unused)]
         impl $crate::Parameters for $name {
-            fn from_values(values: &$crate::Values) -> Self {
-                Self { $($field: $crate::glue::Field::named(values, $key)),* }
+            fn from_values(__values: &$crate::Values) -> Self {
+                Self { $($field: $crate::glue::Field::named(__values, $key)),* }
             }
         }
 
         #[automatically_derived]
         #[allow(unused)]
         impl ::core::convert::From<$name> for $crate::Init {
-            fn from(parameters: $name) -> Self {
-                let tensors = [$((
+            fn from(__parameters: $name) -> Self {
+                let __tensors = [$((
                     ::std::string::String::from($key),
-                    $crate::glue::Field::tensor(&parameters.$field),
+                    $crate::glue::Field::tensor(&__parameters.$field),
                 )),*];
-                $crate::Values(tensors.into()).into()
+                $crate::Values(__tensors.into()).into()
             }
         }
     };

@@ -98,7 +98,7 @@ impl<T: Real> Objective for Engine<'_, T> {
     fn noise(&self) -> f64 {
         let model = self.binding.model;
         let adapts = model.states.iter().any(|state| state.has_der)
-            && matches!(model.settings.solver, oracle_abi::Solver::Explicit { .. });
+            && model.settings.solver.tolerances().is_some();
         T::EPSILON.max(if adapts { 1e-13 } else { 0.0 })
     }
 }

@@ -1,5 +1,6 @@
 //! Training from end to end: split, scale, start, optimise, judge.
 
+mod horizon;
 mod metrics;
 mod plan;
 mod scaling;
@@ -100,6 +101,7 @@ impl Stream {
 
 /// The training rows with their scales, and the first start.
 struct Problem<'a, T> {
+    typed: Typed<'a, T>,
     engine: Engine<'a, T>,
     scales: Values,
     start: Vec<f64>,
@@ -135,7 +137,7 @@ impl<'a, T: Real> Problem<'a, T> {
         let scales = scaling::choose(&mut engine, &start, init.and_then(Init::scales))?;
         engine.set_scales(&scales);
         starts::calm(&mut engine, &mut start, |name| !init.is_some_and(|init| init.has(name)));
-        Ok(Problem { engine, scales: Values::from_scales(model, &scales), start })
+        Ok(Problem { typed, engine, scales: Values::from_scales(model, &scales), start })
     }
 }
 
@@ -226,8 +228,11 @@ pub(crate) fn train<T: Real>(
             summary.notes.push(format!("the {name} rows have no measurement to compare with"));
         }
     }
-    summary.estimates =
-        uncertainty::estimates(&mut engine, &best.values, best.settled && !summary.interrupted);
+    summary.estimates = uncertainty::estimates(
+        &mut engine,
+        &best.values,
+        !summary.interrupted && (best.settled || !plan::has_hidden_layers(model)),
+    );
     let probes = Probes::around(typed, &engine.binding.data, &states, &parameters, &scales)?;
     Ok(Fit {
         source: String::new(),

@@ -6,7 +6,7 @@ use oracle_abi::Optimizer;
 use rand_pcg::Pcg64;
 
 use super::plan::{self, Stage};
-use super::{Observer, Problem, Progress, Stream, Unseen, starts};
+use super::{Observer, Problem, Progress, Stream, Unseen, horizon, starts};
 use crate::optimise::{Ending, Method, Objective, Space, descend, lbfgs, least_squares};
 use crate::real::narrow;
 use crate::{Real, Result, StageReport, Summary, Values};
@@ -56,9 +56,7 @@ impl<T: Real> Search<'_, '_, '_, T> {
                 failed += 1;
                 continue;
             }
-            let outcome = self.descend_from(values, start, &stages, &space);
-            let objective = self.problem.engine.value(&outcome.values).unwrap_or(f64::INFINITY);
-            let score = [self.validation_loss(&outcome.values).unwrap_or(f64::INFINITY), objective];
+            let (score, outcome) = self.best_from(values, start, &stages, &space);
             summary.interrupted = outcome.interrupted;
             if winner.as_ref().is_none_or(|(best, ..)| score < *best) {
                 winner = Some((score, start, outcome));
@@ -87,6 +85,63 @@ impl<T: Real> Search<'_, '_, '_, T> {
         }
         (summary.objective, summary.stages) = (objective, std::mem::take(&mut outcome.stages));
         Ok(outcome)
+    }
+
+    /// The validation loss, and then the objective.
+    fn score(&mut self, values: &[f64]) -> [f64; 2] {
+        [self.validation_loss(values), self.problem.engine.value(values)]
+            .map(|loss| loss.unwrap_or(f64::INFINITY))
+    }
+
+    /// Fits the whole record at once and, if that fits badly, by a growing horizon too.
+    fn best_from(
+        &mut self,
+        values: Vec<f64>,
+        start: usize,
+        stages: &[Stage],
+        space: &Space,
+    ) -> ([f64; 2], Outcome) {
+        let mut direct = self.descend_from(values.clone(), start, stages, space);
+        let score = self.score(&direct.values);
+        if direct.interrupted
+            || values.is_empty()
+            || self.problem.horizons().is_empty()
+            || self.problem.fits_well(&direct.values)
+        {
+            return (score, direct);
+        }
+        let (starts, mut iterations) = (self.problem.typed.model.settings.starts, 0);
+        let most = self.problem.horizons().len() * horizon::ITERATIONS;
+        let grown = self.problem.grow_horizon(&values, &mut |_, objective| {
+            iterations += 1;
+            let progress = Progress {
+                start: (start, starts),
+                optimizer: "horizon",
+                iteration: (iterations, most),
+                objective,
+                validation: None,
+            };
+            let flow = self
+                .observer
+                .as_mut()
+                .map_or(ControlFlow::Continue(()), |observer| observer(&progress));
+            direct.interrupted = flow.is_break();
+            flow
+        });
+        let Some(mut other) = grown.map(|values| self.descend_from(values, start, stages, space))
+        else {
+            return (score, direct);
+        };
+        let ending = "grew to the whole record".into();
+        other.stages.insert(0, StageReport { optimizer: "horizon".into(), iterations, ending });
+        direct.interrupted = other.interrupted;
+        let other_score = self.score(&other.values);
+        // The same minimum, found again, is not better.
+        if other_score < score.map(|loss| loss - 1e-6 * loss.abs().min(f64::MAX)) {
+            (other_score, other)
+        } else {
+            (score, direct)
+        }
     }
 
     fn validation_loss(&mut self, values: &[f64]) -> Option<f64> {

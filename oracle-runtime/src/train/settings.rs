@@ -28,7 +28,10 @@ pub fn check_settings(model: &Model, scaling: bool) -> Result<()> {
     require(settings.split.is_none_or(are_shares), "split", rule)?;
     match settings.solver {
         Solver::Rk4 { steps } => within("steps", steps, MOST_STEPS)?,
-        Solver::Explicit { rtol, atol } => positive("rtol", rtol).and(positive("atol", atol))?,
+        Solver::Automatic => {}
+        Solver::Explicit { rtol, atol } | Solver::Stiff { rtol, atol } => {
+            positive("rtol", rtol).and(positive("atol", atol))?
+        }
     }
     settings.optimizer.iter().try_for_each(|optimizer| match *optimizer {
         Optimizer::Adam(descent) | Optimizer::Sgd(descent) => {

@@ -5,7 +5,7 @@
 
 use oracle_abi::Points;
 
-use super::{plan, starts};
+use super::starts;
 use crate::engine::Engine;
 use crate::optimise::{Normal, Objective, Space};
 use crate::real::narrow;
@@ -33,7 +33,7 @@ pub fn estimates<T: Real>(engine: &mut Engine<T>, values: &[f64], settled: bool)
         (0..values.len()).map(|place| !space.blocks(place, values[place], 0.0)).collect();
     let curvature = match (model.program.likelihood, &model.program.squares) {
         (None, None) => Err(Doubt::OtherObjective),
-        _ if !settled && plan::has_hidden_layers(model) => Err(Doubt::NotConverged),
+        _ if !settled => Err(Doubt::NotConverged),
         (Some(likelihood), _) => of_likelihood(engine, values, &space, &is_free, likelihood.term),
         (None, Some(_)) => of_squares(engine, values, &is_free),
     };

@@ -1,0 +1,179 @@
+//! Steps for stiff equations: each stage is solved by Newton's method, with the Jacobian at the
+//! start of the step. The derivatives follow from the implicit function theorem.
+
+use oracle_abi::{Model, SLACK, Stage};
+
+use super::lanes::{Grid, Terms};
+use super::lu::Systems;
+use super::stepper::{Stepper, results};
+use super::tableau::ESDIRK4;
+use crate::Real;
+use crate::aligned::Aligned;
+use crate::engine::{Machine, Scene};
+
+const MOST_ITERATIONS: usize = 10;
+/// A stage is solved to this share of the step's tolerance.
+const SHARE_OF_TOLERANCE: f64 = 0.01;
+/// The default solver stays explicit for more states than this.
+pub const MOST_STATES: usize = 500;
+
+pub struct Implicit<T> {
+    pub systems: Systems<T>,
+    /// Takes what the reverse passes add for the parameters, which nobody reads.
+    sums: Aligned<T>,
+    /// Each stage's slope as its equation gives it. The rates in its frame would magnify what
+    /// Newton's method leaves.
+    slopes: Vec<T>,
+    stages: Vec<Terms<T>>,
+    error: Terms<T>,
+    /// The explicit part of a stage, and a correction to the stage.
+    known: Vec<T>,
+    change: Vec<T>,
+    is_open: Vec<bool>,
+}
+
+impl<T: Real> Implicit<T> {
+    pub fn new(model: &Model, grid: Grid) -> Self {
+        let terms =
+            |weights: &[f64]| Terms::new((0..).step_by(grid.len()).zip(weights.iter().copied()));
+        Implicit {
+            systems: Systems::new(grid.states, grid.stride),
+            sums: Aligned::zeros(model.program.sums + 2 * SLACK),
+            slopes: vec![T::ZERO; ESDIRK4.c.len() * grid.len()],
+            stages: ESDIRK4.a.iter().map(|row| terms(row)).collect(),
+            error: terms(ESDIRK4.error),
+            known: vec![T::ZERO; grid.len()],
+            change: vec![T::ZERO; grid.len()],
+            is_open: vec![false; grid.stride],
+        }
+    }
+
+    /// Factorises the matrix of an evaluated stage, or its transpose, in each lane that moves.
+    pub fn factorise(
+        &mut self,
+        machine: &mut Machine<T>,
+        (rates, frame): (&Stage, &mut [T]),
+        grid: Grid,
+        sizes: &[T],
+        transposed: bool,
+    ) {
+        let Grid { states, stride, count } = grid;
+        let moving = || (0..count).filter(|&l| sizes[l] != T::ZERO);
+        let (down, along) = if transposed { (1, states) } else { (states, 1) };
+        for result in 0..states {
+            machine.work[..2 * grid.len()].fill(T::ZERO);
+            machine.work[result * stride..][..count].fill(T::ONE);
+            machine.run(rates.reverse, frame, &mut self.sums, count);
+            for l in moving() {
+                let matrix = self.systems.matrix(l);
+                for state in 0..states {
+                    matrix[result * down + state * along] =
+                        machine.work[(states + state) * stride + l];
+                }
+            }
+        }
+        moving().for_each(|l| self.systems.factorise(l, T::of(ESDIRK4.diagonal) * sizes[l]));
+    }
+
+    /// Solves in place for a whole state, in each lane that moves.
+    pub fn solve(&self, grid: Grid, sizes: &[T], sides: &mut [T]) {
+        for l in (0..grid.count).filter(|&l| sizes[l] != T::ZERO) {
+            self.systems.solve(l, &mut sides[l..], grid.stride, 1);
+        }
+    }
+}
+
+impl<T: Real> Stepper<T> {
+    /// As `attempt`, and leaves the step's error with the controller. A lane in which Newton's
+    /// method fails has NaN in `next`.
+    pub(super) fn attempt_implicitly<const W: usize>(
+        &mut self,
+        machine: &mut Machine<T>,
+        scene: &Scene<T>,
+        rates: &Stage,
+        first: usize,
+    ) {
+        let Stepper {
+            grid,
+            scheme,
+            lanes,
+            tape,
+            controller,
+            state,
+            next,
+            sizes,
+            held,
+            ramps,
+            implicit,
+            ..
+        } = self;
+        let (grid, length) = (*grid, grid.len());
+        let own = implicit.get_or_insert_with(|| Implicit::new(scene.model, grid));
+        tape.rates.values.reserve((first + own.stages.len()) * rates.frame + SLACK);
+        let slots = |l: usize| (0..grid.states).map(move |state| state * grid.stride + l);
+        let weight = |l: usize| T::of(ESDIRK4.diagonal) * sizes[l];
+        next.copy_from_slice(state);
+        for stage in 0..own.stages.len() {
+            let frame = &mut tape.rates.values[(first + stage) * rates.frame..];
+            let mut evaluate = |at: &[T], frame: &mut [T]| {
+                grid.copy::<T, W>(grid.states, at, frame);
+                scheme.feed::<W>(grid, scene, lanes, (held, ramps), stage, &mut frame[length..]);
+                machine.run(rates.forward, frame, &mut [], grid.count);
+            };
+            if stage == 0 {
+                evaluate(state, frame);
+                grid.copy::<T, W>(grid.states, &frame[results(rates)..], &mut own.slopes);
+                own.factorise(machine, (rates, frame), grid, sizes, false);
+                continue;
+            }
+            let Implicit { systems, slopes, stages, known, change, is_open, .. } = own;
+            grid.combine::<T, W>(Some(state), sizes, &stages[stage], slopes, known);
+            let mut correct = |l: usize, slope: &[T], next: &mut [T]| {
+                slots(l).for_each(|at| change[at] = known[at] + weight(l) * slope[at] - next[at]);
+                systems.solve(l, &mut change[l..], grid.stride, 1);
+                slots(l).for_each(|at| next[at] += change[at]);
+                controller.resolves(slots(l), change, next, SHARE_OF_TOLERANCE)
+            };
+            // The last stage's slope serves for a first guess.
+            for l in 0..lanes.len() {
+                is_open[l] = sizes[l] != T::ZERO;
+                if is_open[l] {
+                    correct(l, &slopes[(stage - 1) * length..], next);
+                }
+            }
+            for _ in 0..MOST_ITERATIONS {
+                evaluate(next, frame);
+                for l in 0..lanes.len() {
+                    is_open[l] = is_open[l] && !correct(l, &frame[results(rates)..], next);
+                }
+                if !is_open[..lanes.len()].contains(&true) {
+                    break;
+                }
+            }
+            for l in (0..lanes.len()).filter(|&l| sizes[l] != T::ZERO) {
+                for at in slots(l) {
+                    next[at] = if is_open[l] { T::of(f64::NAN) } else { next[at] };
+                    slopes[stage * length + at] = (next[at] - known[at]) / weight(l);
+                }
+            }
+        }
+        // The solve takes out of the estimate what the step itself damps.
+        grid.combine::<T, W>(None, sizes, &own.error, &own.slopes, &mut controller.errors);
+        own.solve(grid, sizes, &mut controller.errors);
+    }
+
+    /// Whether stability, not accuracy, holds a lane's explicit steps far below what its record
+    /// needs. The last two stages lie at the same time, so they show the fastest rate of decay.
+    pub(super) fn is_stiff(&self, scene: &Scene<T>, rates: &Stage, first: usize, l: usize) -> bool {
+        let (lane, grid) = (&self.lanes[l], self.grid);
+        let timeline = &scene.timelines[lane.experiment];
+        let last = &self.tape.rates.values[(first + self.scheme.stages.len() - 2) * rates.frame..];
+        let distance = |from: usize| {
+            let slots = (0..grid.states).map(|state| from + state * grid.stride + l);
+            slots.map(|at| (last[at + rates.frame] - last[at]).f64().powi(2)).sum::<f64>().sqrt()
+        };
+        let affordable = 500 + 10 * (timeline.rows.len() + timeline.legs.len()) + 20 * grid.states;
+        timeline.duration() > affordable as f64 * lane.size
+            && lane.size * distance(results(rates)) > distance(0)
+    }
+}

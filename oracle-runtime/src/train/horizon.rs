@@ -1,0 +1,71 @@
+//! A growing horizon. Over many periods, any wrong period fits worse than the record's mean; over
+//! the first few rows it does not.
+
+use std::ops::ControlFlow;
+
+use oracle_abi::Optimizer;
+
+use super::{Problem, metrics, plan, starts};
+use crate::optimise::{Watcher, lbfgs, least_squares};
+use crate::real::narrow;
+use crate::{Real, Scores, Values};
+
+const FEWEST_ROWS: usize = 8;
+pub const ITERATIONS: usize = 60;
+/// A fit that explains this share of each output's variance has not missed its dynamics.
+const GOOD_R2: f64 = 0.9;
+
+impl<T: Real> Problem<'_, T> {
+    /// How many rows of each experiment each horizon has, short of the whole record.
+    pub(super) fn horizons(&self) -> Vec<usize> {
+        let (model, data) = (self.typed.model, &self.engine.binding.data);
+        if model.states.is_empty() || !model.settings.optimizer.is_empty() {
+            return Vec::new();
+        }
+        let (longest, washout) =
+            (data.runs().iter().map(|run| run.len()).fold(0, usize::max), model.settings.washout);
+        let halves = (1..).map(|halvings| longest.saturating_sub(washout) >> halvings);
+        let mut horizons: Vec<usize> =
+            halves.take_while(|&rows| rows >= FEWEST_ROWS).map(|rows| washout + rows).collect();
+        horizons.reverse();
+        horizons
+    }
+
+    pub(super) fn fits_well(&mut self, values: &[f64]) -> bool {
+        self.engine.predict(&narrow(values)).is_ok_and(|predictions| {
+            let metrics = metrics::of(self.typed.model, &self.engine.binding.data.sheet, &predictions);
+            !metrics.iter().any(|metric| matches!(metric.scores, Scores::Numbers { r2: Some(r2), .. } if r2 < GOOD_R2))
+        })
+    }
+
+    /// Fits ever more of each experiment. `None` if the watcher stops it, or if the model then fails
+    /// on the whole record.
+    pub(super) fn grow_horizon(&mut self, start: &[f64], watcher: Watcher) -> Option<Vec<f64>> {
+        let (whole, mut is_stopped) = (&self.engine.binding, false);
+        let mut parameters = Values::from_vector(whole, start);
+        let is_squares = matches!(plan::stages(whole)[0].optimizer, Optimizer::LeastSquares { .. });
+        let optimise = if is_squares { least_squares } else { lbfgs };
+        for horizon in self.horizons() {
+            let rows = whole.data.rows_where(|row| (whole.data.ranks[row] as usize) < horizon);
+            let mut engine = self.typed.bind(whole.data.select(&rows)).ok()?;
+            let (mut values, space) =
+                (engine.adopt(&parameters, &self.scales).0, starts::space(&engine.binding));
+            // With too few measurements, the values would wander off.
+            let named = space.is_weight.iter().filter(|&&is_weight| !is_weight).count();
+            if engine.binding.counts.iter().sum::<usize>() < FEWEST_ROWS.max(3 * named) {
+                continue;
+            }
+            optimise(&mut engine, &space, &mut values, ITERATIONS, &mut |values, objective| {
+                is_stopped = watcher(values, objective).is_break();
+                if is_stopped { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+            });
+            if is_stopped {
+                return None;
+            }
+            parameters = Values::from_vector(&engine.binding, &values);
+        }
+        let mut values = start.to_vec();
+        parameters.write(whole, &mut values);
+        self.engine.checked_gradient(&narrow(&values)).is_ok().then_some(values)
+    }
+}
