@@ -3,7 +3,8 @@
 use oracle_abi::{Feed, Stage};
 
 use super::lanes::Terms;
-use super::stepper::{Stepper, explicit_tableau, leg_of};
+use super::scheme::explicit_tableau;
+use super::stepper::{Stepper, leg_of};
 use super::tableau::{ESDIRK4, Tableau};
 use super::tape::Event;
 use crate::Real;

@@ -5,7 +5,8 @@ use oracle_abi::{Model, SLACK, Stage};
 
 use super::lanes::{Grid, Terms};
 use super::lu::Systems;
-use super::stepper::{Stepper, results};
+use super::scheme::results;
+use super::stepper::Stepper;
 use super::tableau::ESDIRK4;
 use crate::Real;
 use crate::aligned::Aligned;
@@ -143,8 +144,8 @@ impl<T: Real> Stepper<T> {
             }
             for _ in 0..MOST_ITERATIONS {
                 evaluate(next, frame);
-                for l in 0..lanes.len() {
-                    is_open[l] = is_open[l] && !correct(l, &frame[results(rates)..], next);
+                for (l, is_open) in is_open[..lanes.len()].iter_mut().enumerate() {
+                    *is_open = *is_open && !correct(l, &frame[results(rates)..], next);
                 }
                 if !is_open[..lanes.len()].contains(&true) {
                     break;

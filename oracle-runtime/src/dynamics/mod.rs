@@ -7,9 +7,11 @@
 
 mod adjoint;
 mod control;
+mod errors;
 mod implicit;
 mod lanes;
 mod lu;
+mod scheme;
 mod sensitivity;
 mod stepper;
 mod switches;
@@ -78,7 +80,7 @@ impl Failure {
             ),
             Cause::TooManySteps(steps) => (
                 format!("the solver has taken {steps} steps{at}, held back by `{state}`"),
-                "check the start values of the fastest rates; if the equations are stiff, use `solver = stiff();`",
+                "its rate may swing or flip back and forth; if it is stiff, use `solver = stiff();`",
             ),
         };
         Error::new(message).help(help)

@@ -4,7 +4,8 @@
 
 use oracle_abi::{Addend, Feed, Form, Model, Product, SLACK, Size, Stage};
 
-use super::stepper::{Stepper, explicit_tableau, leg_of};
+use super::scheme::explicit_tableau;
+use super::stepper::{Stepper, leg_of};
 use super::tableau::{ESDIRK4, MOST_STAGES};
 use super::tape::Event;
 use crate::Real;

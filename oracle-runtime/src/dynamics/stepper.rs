@@ -1,37 +1,23 @@
 //! Simulates a block of experiments, leg by leg.
 
-use std::sync::Arc;
-
 use std::ops::Range;
+use std::sync::Arc;
 
 use oracle_abi::{Feed, Flow, Model, SLACK, Solver, Stage};
 
-use super::control::Controller;
+use super::errors::Controller;
 use super::implicit::{Implicit, MOST_STATES};
-use super::lanes::{Grid, Terms};
-use super::tableau::{ESDIRK4, RK4, TSIT5, Tableau};
+use super::lanes::Grid;
+use super::scheme::{Scheme, explicit_tableau, results};
+use super::tableau::ESDIRK4;
 use super::tape::{Event, Reading, Tape};
-use super::timeline::{Leg, is_linear};
+use super::timeline::Leg;
 use super::{Cause, Failure};
 use crate::Real;
 use crate::aligned::Aligned;
 use crate::engine::{Machine, Scene};
 use crate::kernels::{lane_multiple, widely};
 use crate::real::all_finite;
-
-/// A tableau laid out for one flow.
-pub struct Scheme<T> {
-    pub flow: Arc<Flow>,
-    pub tableau: &'static Tableau,
-    /// These read the slopes in a step's frames.
-    pub stages: Vec<Terms<T>>,
-    pub solution: Terms<T>,
-    pub error: Terms<T>,
-    /// How many feeds the rates have.
-    feeds: usize,
-    /// The feeds that move during a step: each one's place, and its column unless it is the time.
-    moving: Vec<(usize, Option<usize>)>,
-}
 
 #[derive(Clone, Default)]
 pub struct Lane {
@@ -72,60 +58,6 @@ pub struct Stepper<T> {
     /// The rows of all lanes, and the state at each.
     pub rows: Vec<u32>,
     pub states: Vec<T>,
-}
-
-impl<T: Real> Scheme<T> {
-    /// Writes the feeds of one stage of a step, from the held values and the ramps.
-    #[inline(always)]
-    pub fn feed<const W: usize>(
-        &self,
-        grid: Grid,
-        scene: &Scene<T>,
-        lanes: &[Lane],
-        (held, ramps): (&[T], &[(f64, f64)]),
-        stage: usize,
-        feeds: &mut [T],
-    ) {
-        grid.copy::<T, W>(self.feeds, held, feeds);
-        for (moving, &(place, column)) in self.moving.iter().enumerate() {
-            for (l, lane) in lanes.iter().enumerate() {
-                let time = (lane.time + self.tableau.c[stage] * lane.size).min(lane.end);
-                let (value, slope) = ramps[moving * grid.stride + l];
-                let origin = column.map_or(0.0, |_| scene.data.sheet.time[lane.row]);
-                feeds[place * grid.stride + l] = T::of(value + slope * (time - origin));
-            }
-        }
-    }
-
-    fn new(model: &Model, flow: &Arc<Flow>, tableau: &'static Tableau) -> Self {
-        let slopes =
-            |stage| flow.rates.as_ref().map_or(0, |rates| stage * rates.frame + results(rates));
-        let terms = |weights: &[f64]| Terms::new((0..).map(slopes).zip(weights.iter().copied()));
-        let feeds = flow.rates.iter().flat_map(|rates| rates.feeds.iter().enumerate());
-        let moving = feeds.filter_map(|(place, feed)| match *feed {
-            Feed::Time => Some((place, None)),
-            Feed::Column(column) if is_linear(model, column) => Some((place, Some(column))),
-            _ => None,
-        });
-        Scheme {
-            flow: flow.clone(),
-            tableau,
-            stages: tableau.a.iter().map(|row| terms(row)).collect(),
-            solution: terms(tableau.b),
-            error: terms(tableau.error),
-            feeds: flow.rates.as_ref().map_or(0, |rates| rates.feeds.len()),
-            moving: moving.collect(),
-        }
-    }
-}
-
-pub fn explicit_tableau(solver: Solver) -> &'static Tableau {
-    if matches!(solver, Solver::Rk4 { .. }) { &RK4 } else { &TSIT5 }
-}
-
-/// Where a stage's results start in its frame.
-pub fn results(stage: &Stage) -> usize {
-    (stage.states + stage.feeds.len()) * stage.stride
 }
 
 impl<T: Real> Stepper<T> {
