@@ -140,3 +140,18 @@ fn a_long_oscillation_is_fitted_from_the_wrong_period() {
     let named = train(&format!("{source} train {{ optimizer = least_squares(); }}"), &data);
     assert!(named.summary.objective > 0.5);
 }
+
+#[test]
+fn a_missed_oscillation_shows_beside_experiments_at_other_levels() {
+    let source =
+        "param w = 2; time t; input level; state x = 1; state v = 0; der(x) = v; der(v) = -w^2 * x;
+                  output y = x + level; train { experiment = \"level\"; }";
+    let rows = spaced(0.0, 599.0, 600);
+    let (t, level) = (
+        map(&rows, |row| 0.1 * (row % 300.0)),
+        map(&rows, |row| if row < 300.0 { 0.0 } else { 20.0 }),
+    );
+    let y = t.iter().zip(&level).map(|(t, level)| (3.0 * t).cos() + level).collect();
+    let fit = train(source, &table([("t", t), ("level", level), ("y", y)]));
+    assert_close(value(&fit.parameters, "w").abs(), 3.0, 1e-6);
+}

@@ -94,3 +94,31 @@ fn random_models_have_the_explicit_solvers_gradient() {
         }
     }
 }
+
+/// Between rows this dense, explicit steps are affordable, and lie at the edge of their stability.
+#[test]
+fn derivatives_stay_bounded_at_the_edge_of_stability() {
+    for (end, rows) in [(10.0, 1001), (1.0, 101), (3.0, 700)] {
+        let data = table([("t", spaced(0.0, end, rows))]);
+        let slopes = |solver: &str| {
+            let source = format!(
+                "{ROBERTSON} param k1 = 0.04; param k3 = 1e4; minimize sum(a); train {{ {solver} }}"
+            );
+            let gradient = evaluate(&source, &data).gradient;
+            ["k1", "k3"].map(|name| value(&gradient, name))
+        };
+        let expected = slopes("solver = stiff(rtol = 1e-11);");
+        for found in ["", "solver = explicit();"].map(slopes) {
+            (0..2).for_each(|place| assert_close(found[place], expected[place], 1e-3));
+        }
+    }
+}
+
+#[test]
+fn stiffness_that_f32_cannot_resolve_is_an_error() {
+    let source = format!(
+        "{ROBERTSON} param k1 = 0.04; const k3 = 1e4; minimize sum(a); train {{ precision = f32; }}"
+    );
+    let refusal = compile(&source).evaluate(&table([("t", vec![0.0, 1e8])]), None).unwrap_err();
+    assert!(refusal.message.contains("too stiff for `f32`"), "{refusal}");
+}

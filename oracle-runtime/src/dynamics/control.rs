@@ -13,9 +13,6 @@ use crate::kernels::widely;
 /// After this many steps in one leg, a state that is only rounding noise holds nothing back.
 const NOISE_AFTER: usize = 2000;
 
-/// A prime, so that no cycle of accepted and rejected steps hides from the test.
-const STIFFNESS_EVERY: usize = 37;
-
 impl<T: Real> Stepper<T> {
     pub(super) fn cross_adaptively<const W: usize>(
         &mut self,
@@ -40,7 +37,7 @@ impl<T: Real> Stepper<T> {
             let any_failed = self.controller.paces.iter().any(|pace| pace.error.is_nan());
             let (first_reading, mut any_moved, mut any_stiff) =
                 (self.tape.readings.len(), false, false);
-            let may_turn = self.spare.as_ref().is_some_and(|spare| spare.tableau.is_implicit());
+
             for l in 0..self.lanes.len() {
                 let error = self.controller.paces[l].error;
                 if self.lanes[l].size == 0.0 || any_failed && !error.is_nan() {
@@ -48,9 +45,7 @@ impl<T: Real> Stepper<T> {
                 }
                 self.adapt(l)?;
                 if error <= 1.0 {
-                    any_stiff |= may_turn
-                        && self.controller.paces[l].steps.is_multiple_of(STIFFNESS_EVERY)
-                        && self.is_stiff(scene, rates, first, l);
+                    any_stiff |= self.watch_stability(scene, rates, first, l)?;
                     self.advance(scene, rates, l);
                     any_moved = true;
                 } else {

@@ -43,6 +43,9 @@ pub struct Pace {
     pub error: f64,
     /// By how much that error lets a step grow.
     pub growth: f64,
+    /// The longest stable step, and how many steps ago it showed.
+    pub ceiling: f64,
+    pub calm: usize,
 }
 
 impl<T: Real> Controller<T> {
@@ -73,6 +76,7 @@ impl<T: Real> Controller<T> {
             );
             self.paces.push(Pace {
                 proposal: duration / 32.0,
+                ceiling: f64::INFINITY,
                 duration,
                 most_steps,
                 ..Pace::default()

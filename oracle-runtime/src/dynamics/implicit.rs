@@ -31,6 +31,8 @@ pub struct Implicit<T> {
     known: Vec<T>,
     change: Vec<T>,
     is_open: Vec<bool>,
+    /// In each lane, the fastest rate of decay times the weight of a stage.
+    pub fastest: Vec<f64>,
 }
 
 impl<T: Real> Implicit<T> {
@@ -46,6 +48,7 @@ impl<T: Real> Implicit<T> {
             known: vec![T::ZERO; grid.len()],
             change: vec![T::ZERO; grid.len()],
             is_open: vec![false; grid.stride],
+            fastest: vec![0.0; grid.stride],
         }
     }
 
@@ -73,7 +76,17 @@ impl<T: Real> Implicit<T> {
                 }
             }
         }
-        moving().for_each(|l| self.systems.factorise(l, T::of(ESDIRK4.diagonal) * sizes[l]));
+        for l in moving() {
+            let weight = T::of(ESDIRK4.diagonal) * sizes[l];
+            let decays = self
+                .systems
+                .matrix(l)
+                .iter()
+                .step_by(states + 1)
+                .map(|&slope| -(weight * slope).f64());
+            self.fastest[l] = decays.filter(|decay| decay.is_finite()).fold(0.0, f64::max);
+            self.systems.factorise(l, weight);
+        }
     }
 
     /// Solves in place for a whole state, in each lane that moves.
@@ -161,20 +174,5 @@ impl<T: Real> Stepper<T> {
         // The solve takes out of the estimate what the step itself damps.
         grid.combine::<T, W>(None, sizes, &own.error, &own.slopes, &mut controller.errors);
         own.solve(grid, sizes, &mut controller.errors);
-    }
-
-    /// Whether stability, not accuracy, holds a lane's explicit steps far below what its record
-    /// needs. The last two stages lie at the same time, so they show the fastest rate of decay.
-    pub(super) fn is_stiff(&self, scene: &Scene<T>, rates: &Stage, first: usize, l: usize) -> bool {
-        let (lane, grid) = (&self.lanes[l], self.grid);
-        let timeline = &scene.timelines[lane.experiment];
-        let last = &self.tape.rates.values[(first + self.scheme.stages.len() - 2) * rates.frame..];
-        let distance = |from: usize| {
-            let slots = (0..grid.states).map(|state| from + state * grid.stride + l);
-            slots.map(|at| (last[at + rates.frame] - last[at]).f64().powi(2)).sum::<f64>().sqrt()
-        };
-        let affordable = 500 + 10 * (timeline.rows.len() + timeline.legs.len()) + 20 * grid.states;
-        timeline.duration() > affordable as f64 * lane.size
-            && lane.size * distance(results(rates)) > distance(0)
     }
 }

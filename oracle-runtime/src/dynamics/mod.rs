@@ -13,6 +13,7 @@ mod lanes;
 mod lu;
 mod scheme;
 mod sensitivity;
+mod stability;
 mod stepper;
 mod switches;
 mod tableau;
@@ -48,6 +49,8 @@ pub enum Cause {
     /// No step is short enough.
     Singular,
     TooManySteps(usize),
+    /// The equations are too stiff for `f32`.
+    Precision,
 }
 
 impl Failure {
@@ -76,8 +79,11 @@ impl Failure {
             Cause::Rate => (format!("the rate of `{state}` is not a finite number{at}"), domain),
             Cause::Singular => (
                 format!("the solver cannot get past `{state}`{at}"),
-                "it may grow without bound there; check its equation and the start values",
+                "it may grow without bound there, or change faster than so large a time can resolve",
             ),
+            Cause::Precision => {
+                (format!("the equations are too stiff for `f32`{at}"), "use `precision = f64;`")
+            }
             Cause::TooManySteps(steps) => (
                 format!("the solver has taken {steps} steps{at}, held back by `{state}`"),
                 "its rate may swing or flip back and forth; if it is stiff, use `solver = stiff();`",

@@ -1,19 +1,17 @@
 //! A growing horizon. Over many periods, any wrong period fits worse than the record's mean; over
 //! the first few rows it does not.
 
-use std::ops::ControlFlow;
+use std::ops::{ControlFlow, Range};
 
 use oracle_abi::Optimizer;
 
-use super::{Problem, metrics, plan, starts};
+use super::{Problem, moments, plan, starts};
 use crate::optimise::{Watcher, lbfgs, least_squares};
 use crate::real::narrow;
-use crate::{Real, Scores, Values};
+use crate::{Real, Values};
 
 const FEWEST_ROWS: usize = 8;
 pub const ITERATIONS: usize = 60;
-/// A fit that explains this share of each output's variance has not missed its dynamics.
-const GOOD_R2: f64 = 0.9;
 
 impl<T: Real> Problem<'_, T> {
     /// How many rows of each experiment each horizon has, short of the whole record.
@@ -31,11 +29,37 @@ impl<T: Real> Problem<'_, T> {
         horizons
     }
 
+    /// Whether each output is explained over all experiments, and in none misses a smooth part.
     pub(super) fn fits_well(&mut self, values: &[f64]) -> bool {
-        self.engine.predict(&narrow(values)).is_ok_and(|predictions| {
-            let metrics = metrics::of(self.typed.model, &self.engine.binding.data.sheet, &predictions);
-            !metrics.iter().any(|metric| matches!(metric.scores, Scores::Numbers { r2: Some(r2), .. } if r2 < GOOD_R2))
-        })
+        let Ok(predictions) = self.engine.predict(&narrow(values)) else { return false };
+        let (data, outputs) = (&self.engine.binding.data, &self.typed.model.outputs);
+        let columns = outputs.iter().flat_map(|output| {
+            (0..output.width)
+                .map(move |element| (!output.class).then_some(output.observed + element))
+        });
+        let misses = |column: usize,
+                      predicted: &[f64],
+                      rows: Range<usize>,
+                      r2: f64,
+                      only_if_smooth: bool| {
+            let (measured, rows) =
+                (&data.sheet.columns[column], rows.filter(|&row| data.sheet.has(row, &[column])));
+            let errors: Vec<f64> = rows.clone().map(|row| predicted[row] - measured[row]).collect();
+            let deviation = moments(rows.map(|row| measured[row])).unwrap_or_default().1;
+            let squares: f64 = errors.iter().map(|error| error * error).sum();
+            // Noise changes from row to row by more than its size.
+            let is_smooth =
+                errors.windows(2).map(|pair| (pair[1] - pair[0]).powi(2)).sum::<f64>() < squares;
+            let is_large = deviation > 0.0
+                && squares > (1.0 - r2) * errors.len() as f64 * deviation * deviation;
+            errors.len() >= FEWEST_ROWS && is_large && (is_smooth || !only_if_smooth)
+        };
+        !columns.zip(&predictions).filter_map(|(column, predicted)| Some((column?, predicted))).any(
+            |(column, predicted)| {
+                misses(column, predicted, 0..data.len(), 0.9, false)
+                    || data.runs().into_iter().any(|run| misses(column, predicted, run, 0.95, true))
+            },
+        )
     }
 
     /// Fits ever more of each experiment. `None` if the watcher stops it, or if the model then fails

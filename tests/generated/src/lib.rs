@@ -13,7 +13,7 @@ mod columns;
 
 #[cfg(test)]
 mod tests {
-    use ml_oracle::{Model, Optimizer, Table, Values};
+    use ml_oracle::{Model, Optimizer, Solver, Table, Values};
     use rand::SeedableRng;
 
     use crate::columns::columns;
@@ -26,6 +26,12 @@ mod tests {
     fn both_back_ends_agree() {
         for (seed, (text, mut generated)) in (0..).zip(crate::all()) {
             let mut compiled = ml_oracle::compile(text).unwrap();
+            if seed % 3 == 1 {
+                let stiff = Solver::Stiff { rtol: None, atol: None };
+                [&mut compiled, &mut generated]
+                    .into_iter()
+                    .for_each(|model| model.settings_mut().solver = stiff);
+            }
             let tolerance = if text.contains("f32") { 2e-3 } else { 1e-9 };
             let agree = |what: &str, a: &[f64], b: &[f64]| {
                 let size = a.iter().fold(0.0, |size: f64, &value| size.hypot(value));
