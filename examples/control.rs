@@ -7,7 +7,7 @@ include_oracle!("bioreactor/model.orc");
 /// In g/L, h and L/h.
 const SET_POINT: f64 = 2.0;
 const PERIOD: f64 = 0.5;
-const LARGEST_FEED: f64 = 0.5;
+const LARGEST_FEED: f64 = 2.0;
 
 /// The feed that brings the substrate to its set point within one period, by Newton's method.
 fn feed(model: &mut Predictor<Bioreactor>, state: BioreactorState, t: f64) -> Result<f64, Error> {
