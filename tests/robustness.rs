@@ -124,6 +124,7 @@ fn an_objective_without_a_minimum_is_not_called_converged() {
 fn models_without_a_meaning_do_not_compile() {
     for (source, expected) in [
         ("learn f() = dense(1); output x = f();", "needs an argument"),
+        ("time t; state v = 1; der(v) = -sign(v) * (1 + abs(v)); output v;", "`sign` flips"),
         ("param n = 9; output y = 0.5 * n; minimize binomial(y, n);", "number of trials"),
     ] {
         assert!(ml_oracle::compile(source).err().unwrap().to_string().contains(expected));
@@ -154,4 +155,11 @@ fn a_missed_oscillation_shows_beside_experiments_at_other_levels() {
     let y = t.iter().zip(&level).map(|(t, level)| (3.0 * t).cos() + level).collect();
     let fit = train(source, &table([("t", t), ("level", level), ("y", y)]));
     assert_close(value(&fit.parameters, "w").abs(), 3.0, 1e-6);
+}
+
+#[test]
+fn a_continuous_rate_may_hold_a_sign() {
+    let source =
+        "param k = 0.5; time t; state h = -4; der(h) = -k * sign(h) * sqrt(abs(h)); output h;";
+    assert_close(value(&train(source, &file("t,h\n0,-4\n2,-1\n")).parameters, "k"), 1.0, 1e-5);
 }

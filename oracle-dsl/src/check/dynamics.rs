@@ -1,14 +1,16 @@
 //! States, and how they start and change.
 
+use std::hash::BuildHasher;
+
 use oracle_abi::{Column, InputKind, Per, Start, State};
 use oracle_grammar::{self as syntax, Change, Expr, Statement, Update};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::names::Declaration;
 use super::parameters::unbounded;
 use super::{Checker, Motion, Result, fault};
 use crate::diagnostic::plural;
-use crate::graph::{Binary, Id, Leaf, Mark, Op, Reads, Unary};
+use crate::graph::{Binary, Graph, Id, Leaf, Mark, Op, Reads, Unary};
 use crate::{Diagnostic, limits};
 
 /// What the statements say of each state, in order.
@@ -205,6 +207,11 @@ impl<'a> Checker<'a> {
                 )
                 .help("`min`, `max` and `sigmoid` give a continuous rate"));
             }
+            let moves = g.reads(id, Reads::STATE) || timed && g.reads(id, Reads::ACTIVE);
+            if mark == Mark::Sign && moves && jumps_at_flip(g, &rates, id, comparison) {
+                return Err(Diagnostic::general("a `der` that jumps where a `sign` flips is not supported yet")
+.help("`tanh(v / 0.01)` is a continuous sign, and `sign(h) * sqrt(abs(h))` a continuous rate"));
+            }
             if timed && !g.reads(id, Reads::ACTIVE) {
                 let [a, b] = *g.op(comparison).operands() else {
                     unreachable!("a comparison has two sides")
@@ -261,4 +268,21 @@ impl<'a> Checker<'a> {
             }
         }
     }
+}
+
+/// Whether the rates still depend on one half of a `sign` where its argument is 0.
+fn jumps_at_flip(g: &mut Graph, rates: &[Id], half: Id, comparison: Id) -> bool {
+    let argument = g.op(comparison).operands().iter().copied().find(|&side| !g.is_zero(side));
+    let Some(argument) = argument else { return false };
+    let (unknown, zero) = (g.variable(g.width(half)), g.numbers(0.0, g.width(argument)));
+    let rates = g.substitute(rates, &[(half, unknown)]);
+    let rates = g.substitute(&rates, &[(argument, zero)]);
+    // Everything else takes an arbitrary positive value.
+    let at = |rate: Id, half: f64| {
+        g.interpret(rate, &|leaf, element| match leaf {
+            Leaf::Variable(_) => half,
+            _ => 0.5 + (FxBuildHasher.hash_one((leaf, element)) % 1009) as f64 / 1009.0,
+        })
+    };
+    rates.into_iter().any(|rate| g.reads(rate, Reads::VARIABLE) && at(rate, 0.0) != at(rate, 1.0))
 }
