@@ -7,9 +7,6 @@ use super::{Model, Record};
 use crate::control::{Evaluator, Jacobians, Names};
 use crate::{Error, Result};
 
-/// Rows go to the evaluator in blocks of this many.
-const BLOCK: usize = 80;
-
 /// A fitted model that is set up to predict. Unless it fails, no method allocates.
 ///
 /// It belongs to one thread at a time; [`Trained::predictor`](crate::Trained::predictor) makes more.
@@ -54,10 +51,10 @@ impl<M: Model> fmt::Debug for Predictor<M> {
 
 impl<M: Model> Predictor<M> {
     pub(super) fn new(evaluator: Box<dyn Evaluator>) -> Self {
-        let Names { inputs, outputs, states } = evaluator.names();
+        let (Names { inputs, outputs, states }, rows) = (evaluator.names(), evaluator.block_rows());
         Predictor {
-            inputs: Vec::with_capacity(BLOCK * inputs.len()),
-            outputs: vec![0.0; BLOCK * outputs.len()],
+            inputs: Vec::with_capacity(rows * inputs.len()),
+            outputs: vec![0.0; rows * outputs.len()],
             state: Vec::with_capacity(states.len()),
             last_outputs: Record::zeros(outputs.len()),
             last_state: Record::zeros(states.len()),
@@ -108,7 +105,8 @@ impl<M: Model> Predictor<M> {
         }
         let in_row =
             |row: usize| move |why: Error| Error::new(format!("row {row}: {}", why.message));
-        for (first, block) in (0..).step_by(BLOCK).zip(outputs.chunks_mut(BLOCK)) {
+        let rows = self.evaluator.block_rows();
+        for (first, block) in (0..).step_by(rows).zip(outputs.chunks_mut(rows)) {
             self.inputs.clear();
             for (row, inputs) in (first..).zip(&inputs[first..][..block.len()]) {
                 append(&mut self.inputs, inputs.borrow(), "input", &self.evaluator.names().inputs)

@@ -85,6 +85,8 @@ impl Jacobians {
 pub trait Evaluator: Send + Sync {
     fn names(&self) -> &Names;
     fn outputs(&mut self, state: &[f64], inputs: &[f64], outputs: &mut [f64]) -> Result<()>;
+    /// The most rows that `block` takes.
+    fn block_rows(&self) -> usize;
     /// The outputs of several rows, one row after the other.
     fn block(&mut self, rows: usize, inputs: &[f64], outputs: &mut [f64]) -> Result<()>;
     fn output_jacobians(&mut self, state: &[f64], inputs: &[f64]) -> Result<&Jacobians>;
@@ -262,6 +264,10 @@ impl<T: Real> Evaluator for OneRow<T> {
         self.evaluate_row(state, inputs)?;
         outputs.copy_from_slice(&self.results);
         Ok(())
+    }
+
+    fn block_rows(&self) -> usize {
+        self.rows.len()
     }
 
     fn block(&mut self, rows: usize, inputs: &[f64], outputs: &mut [f64]) -> Result<()> {

@@ -9,6 +9,7 @@ use crate::dynamics::Sensitivities;
 use crate::engine::{Points, result};
 use crate::kernels::lane_multiple;
 use crate::predict::{learned_function, to_probabilities};
+use crate::real::all_finite;
 use crate::{Error, Real, Result};
 
 /// Each output, where its numbers lie among those of all, and the result that each comes from. A
@@ -61,20 +62,14 @@ impl<T: Real> OneRow<T> {
         self.take_state(&[])?;
         self.bench.check_firsts(&self.bench.model.program.predict_one)?;
         let (taken, given) = (self.names.inputs.len(), self.names.outputs.len());
-        for first in (0..rows).step_by(self.rows.len()) {
-            let block = first..rows.min(first + self.rows.len());
-            block
-                .clone()
-                .for_each(|row| self.bench.write_row(row - first, &inputs[row * taken..][..taken]));
-            let (model, scene) = (&*self.bench.model, self.bench.scene());
-            let stage = &model.program.predict;
-            let points =
-                Points { sheet: &scene.data.sheet, rows: &self.rows[..block.len()], states: &[] };
-            points.evaluate(stage, &mut self.machine, &scene, &mut self.frame);
-            for row in block {
-                let result = |place| result(stage, &self.frame, place)[row - first].f64();
-                write_outputs(model, result, &mut outputs[row * given..][..given]);
-            }
+        (0..rows).for_each(|row| self.bench.write_row(row, &inputs[row * taken..][..taken]));
+        let (model, scene) = (&*self.bench.model, self.bench.scene());
+        let stage = &model.program.predict;
+        let points = Points { sheet: &scene.data.sheet, rows: &self.rows[..rows], states: &[] };
+        points.evaluate(stage, &mut self.machine, &scene, &mut self.frame);
+        for row in 0..rows {
+            let result = |place| result(stage, &self.frame, place)[row].f64();
+            write_outputs(model, result, &mut outputs[row * given..][..given]);
         }
         Ok(())
     }
@@ -116,7 +111,7 @@ impl<T: Real> OneRow<T> {
         let model = &*self.bench.model;
         let place = learned_function(model, name)?;
         let (stage, arity) = (&model.program.learned[place], model.learned[place].arity());
-        if arguments.len() != arity || !arguments.iter().all(|argument| argument.is_finite()) {
+        if arguments.len() != arity || !all_finite(arguments) {
             return Err(Error::new(format!(
                 "the arguments of `{name}` must be finite and number {arity}, unlike {arguments:?}"
             )));

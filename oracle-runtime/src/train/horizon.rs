@@ -5,7 +5,7 @@ use std::ops::{ControlFlow, Range};
 
 use oracle_abi::Optimizer;
 
-use super::{Problem, moments, plan, starts};
+use super::{Problem, measured_columns, moments, plan, starts};
 use crate::optimise::{Watcher, lbfgs, least_squares};
 use crate::real::narrow;
 use crate::{Real, Values};
@@ -32,11 +32,7 @@ impl<T: Real> Problem<'_, T> {
     /// Whether each output is explained over all experiments, and in none misses a smooth part.
     pub(super) fn fits_well(&mut self, values: &[f64]) -> bool {
         let Ok(predictions) = self.engine.predict(&narrow(values)) else { return false };
-        let (data, outputs) = (&self.engine.binding.data, &self.typed.model.outputs);
-        let columns = outputs.iter().flat_map(|output| {
-            (0..output.width)
-                .map(move |element| (!output.class).then_some(output.observed + element))
-        });
+        let (data, columns) = (&self.engine.binding.data, measured_columns(self.typed.model));
         let misses = |column: usize,
                       predicted: &[f64],
                       rows: Range<usize>,
@@ -64,12 +60,17 @@ impl<T: Real> Problem<'_, T> {
 
     /// Fits ever more of each experiment. `None` if the watcher stops it, or if the model then fails
     /// on the whole record.
-    pub(super) fn grow_horizon(&mut self, start: &[f64], watcher: Watcher) -> Option<Vec<f64>> {
+    pub(super) fn grow_horizon(
+        &mut self,
+        start: &[f64],
+        horizons: &[usize],
+        watcher: Watcher,
+    ) -> Option<Vec<f64>> {
         let (whole, mut is_stopped) = (&self.engine.binding, false);
         let mut parameters = Values::from_vector(whole, start);
         let is_squares = matches!(plan::stages(whole)[0].optimizer, Optimizer::LeastSquares { .. });
         let optimise = if is_squares { least_squares } else { lbfgs };
-        for horizon in self.horizons() {
+        for &horizon in horizons {
             let rows = whole.data.rows_where(|row| (whole.data.ranks[row] as usize) < horizon);
             let mut engine = self.typed.bind(whole.data.select(&rows)).ok()?;
             let (mut values, space) =

@@ -12,7 +12,7 @@ mod unseen;
 
 use std::ops::ControlFlow;
 
-use oracle_abi::Start;
+use oracle_abi::{Model, Start};
 use rand::SeedableRng;
 use rand_pcg::Pcg64;
 
@@ -97,6 +97,13 @@ impl Stream {
         };
         Pcg64::seed_from_u64(seed ^ stream.wrapping_mul(0x9E37_79B9_7F4A_7C15))
     }
+}
+
+/// The column that measures each number of the outputs. A classifier's logits have none.
+fn measured_columns(model: &Model) -> impl Iterator<Item = Option<usize>> {
+    model.outputs.iter().flat_map(|output| {
+        (0..output.width).map(move |element| (!output.class).then_some(output.observed + element))
+    })
 }
 
 /// The training rows with their scales, and the first start.

@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use oracle_abi::{Ending, Learned, Model};
 
+use super::measured_columns;
 use crate::engine::Engine;
 use crate::real::narrow;
 use crate::{Error, Real, Result, Values};
@@ -298,10 +299,8 @@ impl<T: Real> Surveyor<'_, '_, T> {
         predicted: &[f64],
         slopes: &[f64],
     ) -> Option<(f64, f64)> {
-        let mut columns = self.model.outputs.iter().flat_map(|output| {
-            (0..output.width).map(move |own| (!output.class).then_some(output.observed + own))
-        });
-        let (column, sheet) = (columns.nth(element)??, &self.engine.binding.data.sheet);
+        let (column, sheet) =
+            (measured_columns(self.model).nth(element)??, &self.engine.binding.data.sheet);
         let rows = (0..sheet.len())
             .filter(|&row| sheet.has(row, &[column]) && (predicted[row] + slopes[row]).is_finite());
         let misfit = |row: usize| sheet.columns[column][row] - predicted[row];

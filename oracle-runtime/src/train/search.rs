@@ -102,17 +102,17 @@ impl<T: Real> Search<'_, '_, '_, T> {
         space: &Space,
     ) -> ([f64; 2], Outcome) {
         let mut direct = self.descend_from(values.clone(), start, stages, space);
-        let score = self.score(&direct.values);
+        let (score, horizons) = (self.score(&direct.values), self.problem.horizons());
         if direct.interrupted
             || values.is_empty()
-            || self.problem.horizons().is_empty()
+            || horizons.is_empty()
             || self.problem.fits_well(&direct.values)
         {
             return (score, direct);
         }
         let (starts, mut iterations) = (self.problem.typed.model.settings.starts, 0);
-        let most = self.problem.horizons().len() * horizon::ITERATIONS;
-        let grown = self.problem.grow_horizon(&values, &mut |_, objective| {
+        let most = horizons.len() * horizon::ITERATIONS;
+        let grown = self.problem.grow_horizon(&values, &horizons, &mut |_, objective| {
             iterations += 1;
             let progress = Progress {
                 start: (start, starts),
