@@ -34,12 +34,11 @@ pub fn read(statement: Pair, into: &mut Vec<Statement>) -> Result<()> {
             unit: parts.optional(Rule::unit).map(|unit| Children::of(unit).name()),
             start: wrapped(&mut parts, Rule::value)?,
         }),
-        Rule::state => Statement::State(State {
-            name: parts.name(),
-            width: wrapped(&mut parts, Rule::width)?,
-            start: wrapped(&mut parts, Rule::value)?,
-            bounds: parts.optional(Rule::bounds).map(|pair| bounds(pair, 0)).transpose()?,
-        }),
+        Rule::state => Statement::State(variable(parts)?),
+        Rule::unknown => Statement::Unknown(variable(parts)?),
+        Rule::equation => {
+            Statement::Equation([own_expression(&mut parts)?, own_expression(&mut parts)?])
+        }
         Rule::update => Statement::Update(Update {
             change: match parts.required(Rule::change).as_str() {
                 "der" => Change::Der,
@@ -85,6 +84,15 @@ fn output(mut parts: Children) -> Result<Statement> {
         headers: headers(&mut parts)?,
         value: wrapped(&mut parts, Rule::value)?,
     }))
+}
+
+fn variable(mut parts: Children) -> Result<Variable> {
+    Ok(Variable {
+        name: parts.name(),
+        width: wrapped(&mut parts, Rule::width)?,
+        start: wrapped(&mut parts, Rule::value)?,
+        bounds: parts.optional(Rule::bounds).map(|pair| bounds(pair, 0)).transpose()?,
+    })
 }
 
 fn setting(parts: Children) -> Result<Statement> {

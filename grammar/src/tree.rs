@@ -40,8 +40,11 @@ pub enum Statement {
     Output(Output),
     Learn(Function),
     Time(Time),
-    State(State),
+    State(Variable),
     Update(Update),
+    Unknown(Variable),
+    /// Its two sides.
+    Equation([Expr; 2]),
     Minimize(Expr),
     /// A line of the `train` block.
     Setting(Definition),
@@ -127,8 +130,9 @@ pub struct Time {
     pub start: Option<Expr>,
 }
 
+/// A `state` with its start value, or an `unknown` with its first guess.
 #[derive(Debug)]
-pub struct State {
+pub struct Variable {
     pub name: Word,
     pub width: Option<Expr>,
     pub start: Option<Expr>,

@@ -101,6 +101,66 @@ pub struct Map {
     pub stride: usize,
 }
 
+/// The most unknowns of a [`System`].
+pub const MOST_UNKNOWNS: usize = 200;
+
+/// A small dense system of equations in each lane. Its operands are slots of `stride` values, and
+/// a matrix lists its columns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct System {
+    pub task: Task,
+    pub size: usize,
+    pub stride: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Task {
+    /// Its operands are scratch, the matrix, the right side, and the solution.
+    Solve { transposed: bool },
+    /// Starts the search for a root. Its operands are the search's [memory](System::part), a start
+    /// that is NaN where there is none, the point to evaluate next, and the root.
+    Begin,
+    /// Takes the evaluation of that point, and says whether any lane needs another. A lane without
+    /// a root gets NaN.
+    Iterate,
+}
+
+/// What a search's memory holds, in order. Compiled code writes all but the last.
+#[derive(Clone, Copy)]
+pub enum Part {
+    Guess,
+    Lower,
+    Upper,
+    Residual,
+    /// How large the terms of each residual are, which bounds its rounding error.
+    Magnitude,
+    Jacobian,
+    Own,
+}
+
+impl System {
+    /// How many values each lane's search keeps, besides four vectors.
+    pub const LANE_STATE: usize = 48;
+
+    /// Where a part of a search's memory starts.
+    pub fn part(&self, part: Part) -> usize {
+        let matrix = if matches!(part, Part::Own) { self.size - 1 } else { 0 };
+        (part as usize + matrix) * self.size * self.stride
+    }
+
+    /// How many values each operand has.
+    pub fn lengths(&self) -> [usize; 4] {
+        let (vector, scratch) = (self.size * self.stride, (2 * self.size + 4) * self.size);
+        match self.task {
+            Task::Solve { .. } => [scratch, self.size * vector, vector, vector],
+            Task::Begin | Task::Iterate => {
+                let own = Self::LANE_STATE * self.stride + 4 * vector;
+                [self.part(Part::Own) + own + scratch, vector, vector, vector]
+            }
+        }
+    }
+}
+
 /// The buffers of a [`Call`](crate::Call).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Buffer {
@@ -117,4 +177,5 @@ pub enum KernelCall {
     Product(Product, [(Buffer, usize); 4]),
     /// `x`, `y` and the result.
     Map(Map, [(Buffer, usize); 3]),
+    System(System, [(Buffer, usize); 4]),
 }

@@ -20,6 +20,10 @@ pub struct Model {
     pub shown: Vec<Quantity>,
     /// One for each number in the state; none in a static model.
     pub states: Vec<State>,
+    /// One for each number that is solved for. Each needs only those up to the end of its block.
+    pub unknowns: Vec<Unknown>,
+    /// When each named quantity is computed.
+    pub placements: Vec<Placement>,
     pub time: Option<Time>,
     /// The numbers that the functions read from each row.
     pub columns: Vec<Column>,
@@ -94,6 +98,8 @@ pub struct Learned {
     pub calls: usize,
     /// Whether states change through it.
     pub drives_states: bool,
+    /// Whether it reaches the measurements through equations that are solved or inverted.
+    pub behind_equations: bool,
     pub ending: Ending,
 }
 
@@ -195,6 +201,45 @@ pub struct State {
     /// The column that measures it directly.
     pub observed: Option<usize>,
     pub has_der: bool,
+    #[serde(with = "bound")]
+    pub lower: f64,
+    #[serde(with = "bound")]
+    pub upper: f64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Unknown {
+    pub name: String,
+    #[serde(with = "bound")]
+    pub lower: f64,
+    #[serde(with = "bound")]
+    pub upper: f64,
+    /// The unknowns that are solved together with it.
+    pub block: Range<usize>,
+    /// The columns of measurements without which it has no value.
+    pub needs: Vec<usize>,
+}
+
+/// Quantities that are computed in the same way.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Placement {
+    pub names: Vec<String>,
+    pub when: When,
+    /// Whether they are one block of unknowns.
+    pub solved: bool,
+    /// The learned functions that they depend on or, after an inversion, the outputs.
+    pub sources: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum When {
+    /// From the data alone.
+    Before,
+    /// From the measured outputs, backwards.
+    Inverted,
+    EveryStep,
+    /// For predictions alone.
+    After,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

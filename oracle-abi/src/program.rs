@@ -35,6 +35,10 @@ pub struct Program {
     /// Each state's rate of change, then the outputs, then the arguments of every call of each
     /// learned function.
     pub survey: Stage,
+    /// Each of the model's unknowns.
+    pub unknowns: Stage,
+    /// What follows from a row's data alone. The results are further columns, after the model's own.
+    pub derived: Stage,
     /// Each learned function, on columns that are its arguments.
     pub learned: Vec<Stage>,
 }
@@ -97,6 +101,8 @@ pub struct Stage {
     pub results: usize,
     /// Whether each result depends on a parameter or a state.
     pub sensitive: Vec<bool>,
+    /// Each unknown that it is [fed](Feed::Root), and where in a frame it leaves the new root.
+    pub roots: Vec<(usize, usize)>,
     /// The length of a frame, in values.
     pub frame: usize,
     pub forward: Option<FunctionId>,
@@ -118,6 +124,12 @@ pub enum Feed {
     Counted,
     /// Whether a condition on time holds during this step, as 1 or 0.
     Switch(usize),
+    /// The same for a [`Guard`], or [`UNLOCKED`].
+    Mode(usize),
+    /// How fast an interpolated column changes.
+    Slope(usize),
+    /// A recent value of an unknown, or NaN.
+    Root(usize),
 }
 
 /// A set of points that terms sum over.
@@ -179,7 +191,20 @@ pub struct Dynamics {
     pub control: Arc<Flow>,
     /// For each condition on time, whether it holds and the difference of its sides.
     pub switches: Stage,
+    pub guards: Vec<Guard>,
 }
+
+/// A condition in a `der` whose moment of flipping depends on the state or the parameters.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Guard {
+    /// `timed` if it reads the time or an interpolated input.
+    Condition { timed: bool },
+    /// It holds while a state rests on a bound.
+    Bound,
+}
+
+/// The mode of a guard that follows its condition at every evaluation.
+pub const UNLOCKED: f64 = 2.0;
 
 /// The stages that move the state. The results of each are a whole state or its rate.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -188,4 +213,7 @@ pub struct Flow {
     pub rates: Option<Stage>,
     /// The state after a row's `jump`s and `next`s.
     pub jump: Option<Stage>,
+    /// Whether each guard holds, the difference of each one's sides, how fast each of those
+    /// changes, and the rates. Only the differences have derivatives.
+    pub guards: Option<Stage>,
 }

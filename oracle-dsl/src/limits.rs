@@ -16,6 +16,9 @@ pub const MEMORY: usize = 200_000_000;
 pub const DEPTH: usize = 6000;
 /// The conditions and kinks on time in all `der`s.
 pub const SWITCHES: usize = 128;
+/// The unknowns, and those of them that must be solved together.
+pub const UNKNOWNS: usize = 1000;
+pub const BLOCK: usize = oracle_abi::MOST_UNKNOWNS;
 /// The ranges of a box.
 pub const DIMENSIONS: usize = 64;
 /// The points in a box.

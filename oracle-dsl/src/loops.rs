@@ -1,7 +1,7 @@
 //! The loop IR. Layout, buffers and kernel calls are all decided: a back end is one `match`.
 
 pub use oracle_abi::Buffer;
-use oracle_abi::{Map, Product};
+use oracle_abi::{Map, Product, System};
 
 pub use crate::graph::{Binary, Unary};
 
@@ -53,6 +53,16 @@ pub enum Instruction {
         x: Place,
         y: Place,
         result: Place,
+    },
+    System {
+        shape: System,
+        operands: [Place; 4],
+    },
+    /// Runs its body and then the system, until that needs no further evaluation.
+    Repeat {
+        body: Vec<Instruction>,
+        shape: System,
+        operands: [Place; 4],
     },
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use oracle_abi::{Addend, Form, Map, Product, Size, Transcendental};
+use oracle_abi::{Addend, Form, Map, Product, Size, System, Task, Transcendental};
 
 use crate::Compiled;
 use crate::loops::{Binary, Instruction, Loop, Place, Step};
@@ -37,10 +37,27 @@ fn start(place: &Place) -> String {
     format!("{}[{}..]", lower(place.buffer), place.offset)
 }
 
+fn system(shape: &System, operands: &[Place; 4]) -> String {
+    let name = match shape.task {
+        Task::Solve { transposed: false } => "solve".into(),
+        Task::Solve { transposed: true } => "solve_transposed".into(),
+        task => lower(task),
+    };
+    format!("{name}<{}>({})", shape.size, operands.each_ref().map(start).join(", "))
+}
+
 impl Display for Instruction {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
         match self {
             Instruction::Loop(fused) => fused.fmt(f),
+            Instruction::System { shape, operands } => write!(f, "{}", system(shape, operands)),
+            Instruction::Repeat { body, shape, operands } => {
+                writeln!(f, "repeat {{")?;
+                for instruction in body {
+                    writeln!(f, "        {}", instruction.to_string().replace('\n', "\n    "))?;
+                }
+                write!(f, "    }} while {}", system(shape, operands))
+            }
             Instruction::Remark(words) => write!(f, "// {words}"),
             Instruction::Dot { length, a, b, bias, c } => {
                 write!(f, "{} = dot<{length}>({}, {})", start(c), start(a), start(b))?;

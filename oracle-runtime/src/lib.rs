@@ -14,9 +14,11 @@ mod fit;
 #[doc(hidden)]
 pub mod glue;
 mod kernels;
+mod lu;
 mod optimise;
 mod predict;
 mod real;
+mod roots;
 mod train;
 
 use api::Typed;
@@ -31,4 +33,5 @@ pub use kernels::{Kernels, MapKernel, ProductKernel};
 pub use oracle_abi::{Descent, Optimizer, Settings, Solver};
 pub use predict::{Column, Predictions};
 pub use real::Real;
+pub use roots::SystemKernel;
 pub use train::{Evaluation, Progress, Training};

@@ -2,7 +2,9 @@
 
 use std::io::{Result, Write};
 
-use oracle_abi::{Clock, Headers, InputKind, Learned, Model, Parameter, Per, Solver, Start};
+use oracle_abi::{
+    Clock, Headers, InputKind, Learned, Model, Parameter, Per, Placement, Solver, Start, When,
+};
 
 use crate::text::{plural, table};
 
@@ -99,6 +101,34 @@ fn solved(model: &Model) -> Vec<Vec<String>> {
         .collect()
 }
 
+fn placed(model: &Model, Placement { names, when, solved, sources }: &Placement) -> Vec<String> {
+    let how = match (solved, names.len()) {
+        (false, _) => "computed".into(),
+        (true, 1) => "solved from its equation".into(),
+        (true, count) => format!("solved together from {count} equations"),
+    };
+    let (sources, is_dynamic) = (sources.join(", "), !model.states.is_empty());
+    let from = match when {
+        When::Before => format!("{how}, from the data alone"),
+        When::Inverted => format!("worked back from the measured {sources}"),
+        When::After => format!("{how} for predictions alone"),
+        When::EveryStep if is_dynamic => format!("{how} as the states move"),
+        When::EveryStep => format!("{how} in each row"),
+    };
+    let through = if *when >= When::EveryStep && !sources.is_empty() {
+        format!(", through {sources}")
+    } else {
+        String::new()
+    };
+    vec![names.join(", "), from + &through]
+}
+
+/// The quantities that are computed at these times.
+fn placements(model: &Model, times: &[When]) -> Vec<Vec<String>> {
+    let at = |when| model.placements.iter().filter(move |placement| placement.when == when);
+    times.iter().copied().flat_map(at).map(|placement| placed(model, placement)).collect()
+}
+
 pub fn write(model: &Model, out: &mut impl Write) -> Result<()> {
     let kind = if model.states.is_empty() { "static" } else { "dynamic" };
     let objective = match (&model.program.likelihood, &model.program.squares) {
@@ -114,7 +144,14 @@ pub fn write(model: &Model, out: &mut impl Write) -> Result<()> {
     let named = model.parameters.iter().filter(|parameter| !parameter.is_weight()).map(parameter);
     let learns =
         named.chain(model.learned.iter().map(|function| learned(model, function))).collect();
-    for (title, rows) in [("Learned", learns), ("Data", data(model)), ("States", solved(model))] {
+    let sequential = placements(model, &[When::Before, When::Inverted, When::After]);
+    let integrated = [solved(model), placements(model, &[When::EveryStep])].concat();
+    for (title, rows) in [
+        ("Learned", learns),
+        ("Data", data(model)),
+        ("Computed once, outside training (sequential)", sequential),
+        ("Computed and differentiated in every step (integrated)", integrated),
+    ] {
         if !rows.is_empty() {
             writeln!(out, "\n{title}")?;
             table(&rows, 0..0, out)?;

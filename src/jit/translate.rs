@@ -1,8 +1,9 @@
 //! Loops and kernel calls, in Cranelift's IR.
 
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::{AbiParam, InstBuilder, Signature, Type, Value};
+use cranelift_codegen::ir::{AbiParam, Inst, InstBuilder, Signature, Type, Value};
 use cranelift_frontend::FunctionBuilder;
+use oracle_abi::System;
 use oracle_dsl::loops::{Buffer, Instruction, Loop, Place, Step};
 use oracle_runtime::Real;
 
@@ -41,22 +42,7 @@ pub fn function<T: Real>(builder: &mut FunctionBuilder, target: Target, body: &[
         target,
         recent: Recent::default(),
     };
-    for instruction in body {
-        match instruction {
-            Instruction::Remark(_) => {}
-            Instruction::Loop(fused) if fused.lanes => translator.over_lanes(fused),
-            Instruction::Loop(fused) => translator.over_elements(fused),
-            Instruction::Dot { length, a, b, bias, c } => {
-                translator.dot(*length, [*a, *b], *bias, *c)
-            }
-            Instruction::Product { shape, a, b, bias, c } => {
-                translator.call(T::product_kernel(shape) as usize, shape, &[*a, *b, *bias, *c])
-            }
-            Instruction::Map { shape, x, y, result } => {
-                translator.call(T::map_kernel(shape) as usize, shape, &[*x, *y, *result])
-            }
-        }
-    }
+    translator.instructions::<T>(body);
     builder.ins().return_(&[]);
     builder.seal_all_blocks();
 }
@@ -74,6 +60,41 @@ fn key(place: &Place) -> (Buffer, usize, bool) {
 }
 
 impl Translator<'_, '_> {
+    fn instructions<T: Real>(&mut self, body: &[Instruction]) {
+        for instruction in body {
+            match instruction {
+                Instruction::Remark(_) => {}
+                Instruction::Loop(fused) if fused.lanes => self.over_lanes(fused),
+                Instruction::Loop(fused) => self.over_elements(fused),
+                Instruction::Dot { length, a, b, bias, c } => {
+                    self.dot(*length, [*a, *b], *bias, *c)
+                }
+                Instruction::Product { shape, a, b, bias, c } => {
+                    self.call(T::product_kernel(shape) as usize, shape, &[*a, *b, *bias, *c], &[]);
+                }
+                Instruction::Map { shape, x, y, result } => {
+                    self.call(T::map_kernel(shape) as usize, shape, &[*x, *y, *result], &[]);
+                }
+                Instruction::System { shape, operands } => _ = self.system::<T>(shape, operands),
+                Instruction::Repeat { body, shape, operands } => {
+                    let (header, exit) = (self.builder.create_block(), self.builder.create_block());
+                    self.builder.ins().jump(header, &[]);
+                    self.builder.switch_to_block(header);
+                    self.recent = Recent::default();
+                    self.instructions::<T>(body);
+                    let goes_on = self.system::<T>(shape, operands);
+                    self.builder.ins().brif(goes_on, header, &[], exit, &[]);
+                    self.builder.switch_to_block(exit);
+                }
+            }
+        }
+    }
+
+    fn system<T: Real>(&mut self, shape: &System, operands: &[Place]) -> Value {
+        let call = self.call(T::system_kernel() as usize, shape, operands, &[self.target.pointer]);
+        self.builder.inst_results(call)[0]
+    }
+
     fn bytes(&self, values: usize) -> usize {
         values * self.target.scalar.bytes() as usize
     }
@@ -92,7 +113,13 @@ impl Translator<'_, '_> {
         self.builder.ins().imul(value, constant)
     }
 
-    fn call<Shape>(&mut self, kernel: usize, shape: &Shape, places: &[Place]) {
+    fn call<Shape>(
+        &mut self,
+        kernel: usize,
+        shape: &Shape,
+        places: &[Place],
+        returns: &[Type],
+    ) -> Inst {
         let mut arguments =
             vec![self.integer(std::ptr::from_ref(shape).expose_provenance()), self.arguments[4]];
         for place in places {
@@ -102,12 +129,12 @@ impl Translator<'_, '_> {
         let params = vec![AbiParam::new(self.target.pointer); arguments.len()];
         let signature = Signature {
             params,
-            returns: Vec::new(),
+            returns: returns.iter().copied().map(AbiParam::new).collect(),
             call_conv: self.builder.func.signature.call_conv,
         };
         let (signature, kernel) = (self.builder.import_signature(signature), self.integer(kernel));
-        self.builder.ins().call_indirect(signature, kernel, &arguments);
         self.recent = Recent::default();
+        self.builder.ins().call_indirect(signature, kernel, &arguments)
     }
 
     /// Runs `body` with 0, `step`, ... while that is below `end`, and at least once.

@@ -19,9 +19,7 @@ impl<'a> Checker<'a> {
                 "diff" => self.diff(given[0], &call.arguments[1], scope),
                 "lag" => self.lag(given[0], given[1], scope),
                 "first" => self.named_output(name, given[0]).map(|(_, output)| self.first(output)),
-                "observed" => {
-                    self.named_output(name, given[0]).map(|(_, output)| self.observed(output))
-                }
+                "observed" => self.measured(name, given[0]).map(|measured| measured.observed),
                 "sum" | "mean" => self.aggregate(call, span, scope),
                 "l1" | "l2" => self.penalty(name, given[0], scope),
                 _ => self.error_term(name, &given, scope),
@@ -34,7 +32,9 @@ impl<'a> Checker<'a> {
             (Some(Declaration::Learn(function)), _) => self.learned(callee, function, &arguments),
             (_, builtin) => {
                 self.same_width(&arguments, span)?;
-                Ok((builtin.expect("the callee is known").expand)(&mut self.graph, &arguments))
+                let value =
+                    (builtin.expect("the callee is known").expand)(&mut self.graph, &arguments);
+                Ok(if name == "sign" { self.unless_rootless(value, arguments[0]) } else { value })
             }
         }
     }
@@ -195,12 +195,13 @@ impl<'a> Checker<'a> {
                 Declaration::Input(_)
                 | Declaration::Time(_)
                 | Declaration::State(_)
-                | Declaration::Param(_),
+                | Declaration::Param(_)
+                | Declaration::Unknown(_),
             ) => Some(self.value(name)?),
             _ if is_bound || by.label.is_some() => None,
             _ => {
                 let message = format!(
-                    "`{}` is not an input, a parameter, a state or a bound variable",
+                    "`{}` is not an input, a parameter, a state, an unknown or a bound variable",
                     name.text
                 );
                 return Err(Diagnostic::new(name.span, message)
@@ -223,6 +224,12 @@ impl<'a> Checker<'a> {
             self.forbid(value, expr.span, "what is differentiated by time", Reads::STATE)?;
         }
         self.forbid(value, expr.span, "what is differentiated", Reads::TOTAL)?;
+        let by_unknown =
+            own.is_some() && matches!(self.declaration(&name.text), Some(Declaration::Unknown(_)));
+        if own.is_some() && !by_unknown && self.graph.reads(value, Reads::UNKNOWN) {
+            return Err(Diagnostic::new(expr.span, "an equation cannot hold a derivative through an unknown")
+.help("to hold the unknown fixed, write a `fn` and take its derivative at a point: `diff(g(s, T), s = x)`"));
+        }
         if index.is_none() && width > 1 && self.graph.width(value) > 1 {
             return fault(
                 name.span,
@@ -237,15 +244,23 @@ impl<'a> Checker<'a> {
         for element in index.map_or(0..width, |index| index..index + 1) {
             let direction: Vec<Id> =
                 (0..width).map(|i| self.graph.number(f64::from(i == element))).collect();
-            let direction = self.graph.concat(&direction);
+            let seeds = match by_unknown {
+                true => self.alone(variable, element),
+                false => vec![(variable, self.graph.concat(&direction))],
+            };
             let zero = self.graph.numbers(0.0, self.graph.width(value));
-            slopes.push(
-                tangents(&mut self.graph, &[value], &[(variable, direction)])[0].unwrap_or(zero),
-            );
+            slopes.push(tangents(&mut self.graph, &[value], &seeds)[0].unwrap_or(zero));
             self.within_limit(expr.span)?;
         }
         let slope = self.graph.concat(&slopes);
-        Ok(if variable == point { slope } else { self.bind(slope, &[(variable, point)], calls) })
+        let pairs = match by_unknown {
+            _ if variable == point => return Ok(slope),
+            true => {
+                self.graph.elements(variable).into_iter().zip(self.graph.elements(point)).collect()
+            }
+            false => vec![(variable, point)],
+        };
+        Ok(self.bind(slope, &pairs, calls))
     }
 
     /// Puts values in place of variables, also in the calls of learned functions from `since` on.

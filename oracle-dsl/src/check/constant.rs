@@ -1,6 +1,6 @@
 //! Expressions whose value the compiler needs.
 
-use oracle_grammar::{Bounds, Definition, Expr};
+use oracle_grammar::{Bounds, Definition, Expr, Span};
 
 use super::{Checker, Result, Scope, fault};
 use crate::graph::{Id, Reads};
@@ -85,6 +85,32 @@ impl<'a> Checker<'a> {
             ));
         }
         Ok([lower, upper])
+    }
+
+    pub(super) fn optional_bounds(&mut self, bounds: &'a Option<Bounds>) -> Result<[f64; 2]> {
+        bounds.as_ref().map_or(Ok(super::equations::UNBOUNDED), |bounds| self.bounds(bounds, &[]))
+    }
+
+    /// Refuses a start that is a number outside its bounds.
+    pub(super) fn within_bounds(
+        &mut self,
+        name: &str,
+        start: Id,
+        span: Span,
+        [lower, upper]: [f64; 2],
+    ) -> Result<Id> {
+        let mut numbers = self
+            .graph
+            .elements(start)
+            .into_iter()
+            .filter_map(|element| self.graph.as_number(element));
+        match numbers.find(|&value| value < lower || value > upper) {
+            Some(value) => fault(
+                span,
+                format!("`{name}` starts at {value}, outside its bounds [{lower}, {upper}]"),
+            ),
+            None => Ok(start),
+        }
     }
 
     pub(super) fn finite_range(

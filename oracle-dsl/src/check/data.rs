@@ -184,7 +184,7 @@ impl<'a> Checker<'a> {
         })
     }
 
-    fn output_statement(&self, name: &str) -> Option<&'a syntax::Output> {
+    pub(super) fn output_statement(&self, name: &str) -> Option<&'a syntax::Output> {
         self.output_statements().find(|output| output.name.text == name)
     }
 

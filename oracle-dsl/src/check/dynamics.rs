@@ -1,22 +1,23 @@
 //! States, and how they start and change.
 
-use std::hash::BuildHasher;
-
-use oracle_abi::{Column, InputKind, Per, Start, State};
+use oracle_abi::{Column, InputKind, Parameter, Per, Start, State};
 use oracle_grammar::{self as syntax, Change, Expr, Statement, Update};
-use rustc_hash::{FxBuildHasher, FxHashMap};
+use rustc_hash::FxHashMap;
 
+use super::equations::element_names;
 use super::names::Declaration;
 use super::parameters::unbounded;
+use super::switches::{self, Switched};
 use super::{Checker, Motion, Result, fault};
 use crate::diagnostic::plural;
-use crate::graph::{Binary, Graph, Id, Leaf, Mark, Op, Reads, Unary};
+use crate::graph::{Binary, Graph, Id, Leaf, Op, Reads};
 use crate::{Diagnostic, limits};
 
 /// What the statements say of each state, in order.
 #[derive(Default)]
 pub struct Changes {
     states: Vec<Id>,
+    bounds: Vec<[f64; 2]>,
     start: Vec<Id>,
     der: Vec<Option<Id>>,
     next: Vec<Option<Id>>,
@@ -25,13 +26,18 @@ pub struct Changes {
     pub overall: Vec<Id>,
 }
 
+impl Changes {
+    pub fn all(&self) -> impl Iterator<Item = Id> {
+        let updates = self.der.iter().chain(&self.next).chain(&self.jump).flatten();
+        self.start.iter().chain(updates).copied()
+    }
+}
+
 type Updates<'a> = FxHashMap<(&'a str, usize), &'a Update>;
 
 impl<'a> Checker<'a> {
-    pub(super) fn state(&mut self, state: &'a syntax::State) -> Result<Id> {
-        if let Some(bounds) = &state.bounds {
-            return Err(Diagnostic::unsupported(bounds.span, "a bound on a state"));
-        }
+    pub(super) fn state(&mut self, state: &'a syntax::Variable) -> Result<Id> {
+        let [lower, upper] = self.optional_bounds(&state.bounds)?;
         let (offset, width) = (self.model.states.len(), self.width(&state.width)?);
         if offset + width.unwrap_or(1) > limits::RESULTS {
             return fault(
@@ -39,14 +45,13 @@ impl<'a> Checker<'a> {
                 format!("a model has at most {} states", limits::RESULTS),
             );
         }
-        let name = &state.name.text;
-        let names = width.map_or(vec![name.clone()], |width| {
-            (0..width).map(|index| format!("{name}[{index}]")).collect()
-        });
+        let names = element_names(&state.name.text, width);
         self.model.states.extend(names.into_iter().map(|name| State {
             name,
             observed: None,
             has_der: false,
+            lower,
+            upper,
         }));
         Ok(self.graph.leaf(Leaf::State(offset), width.unwrap_or(1)))
     }
@@ -96,7 +101,7 @@ impl<'a> Checker<'a> {
 
     fn changes_of(
         &mut self,
-        state: &'a syntax::State,
+        state: &'a syntax::Variable,
         updates: &Updates<'a>,
         changes: &mut Changes,
     ) -> Result<()> {
@@ -113,8 +118,14 @@ impl<'a> Checker<'a> {
                 Diagnostic::new(state.name.span, format!("the state `{name}` has no equation"));
             return Err(idle.help(format!("add `der({name}) = ...;` or `next({name}) = ...;`")));
         }
+        let bounds @ [lower, upper] =
+            [self.model.states[offset].lower, self.model.states[offset].upper];
         let start = match &state.start {
-            Some(start) => self.state_value(start, width, "a start value", Reads::STATE)?,
+            Some(start) => {
+                let value =
+                    self.state_value(start, width, ["state", "a start value"], Reads::STATE)?;
+                self.within_bounds(name, value, start.span, bounds)?
+            }
             None => {
                 let shape = Vec::from_iter(state.width.as_ref().map(|_| width));
                 let estimated = unbounded(
@@ -123,7 +134,7 @@ impl<'a> Checker<'a> {
                     Start::Estimated(offset),
                     Some(Per::Experiment),
                 );
-                self.add_parameter(estimated, state.name.span)?
+                self.add_parameter(Parameter { lower, upper, ..estimated }, state.name.span)?
             }
         };
         let mut lower = |change| {
@@ -131,7 +142,12 @@ impl<'a> Checker<'a> {
                 [motion, jump].into_iter().flatten().find(|update| update.change == change);
             update
                 .map(|update| {
-                    self.state_value(&update.value, width, "a state's equation", Reads::NONE)
+                    self.state_value(
+                        &update.value,
+                        width,
+                        ["state", "a state's equation"],
+                        Reads::NONE,
+                    )
                 })
                 .transpose()
         };
@@ -148,6 +164,7 @@ impl<'a> Checker<'a> {
         let step = next.map(|next| self.graph.subtract(next, leaf));
         changes.overall.extend(der.or(step).or(jump));
         changes.states.push(leaf);
+        changes.bounds.push(bounds);
         changes.start.push(start);
         changes.der.push(der);
         changes.next.push(next);
@@ -155,11 +172,12 @@ impl<'a> Checker<'a> {
         Ok(())
     }
 
-    fn state_value(
+    /// A value, which is `what`, for a state or an unknown of this width.
+    pub(super) fn state_value(
         &mut self,
         expr: &'a Expr,
         width: usize,
-        what: &str,
+        [owner, what]: [&str; 2],
         forbidden: Reads,
     ) -> Result<Id> {
         let value = self.expression(expr, &[])?;
@@ -168,15 +186,14 @@ impl<'a> Checker<'a> {
             found if found == 1 || found == width => Ok(self.graph.splat(value, width)),
             found => fault(
                 expr.span,
-                format!("the state has {}, and this has {found}", plural(width, "element")),
+                format!("the {owner} has {}, and this has {found}", plural(width, "element")),
             ),
         }
     }
 
-    /// The stages' results. Conditions on time leave the rates and become switches, which the
-    /// stepper holds fixed during a step.
-    pub(super) fn switched(&mut self, changes: Changes, outputs: &[Id]) -> Result<Motion> {
-        let Changes { states, start, der, next, jump, .. } = changes;
+    /// The stages' results.
+    pub(super) fn moved(&mut self, changes: Changes, outputs: &[Id]) -> Result<Motion> {
+        let Changes { states, bounds, start, der, next, jump, .. } = changes;
         let others = start.iter().chain(outputs).chain(der.iter().chain(&next).flatten());
         let others: Vec<Id> =
             others.copied().chain(self.terms.iter().map(|term| term.value)).collect();
@@ -188,64 +205,24 @@ impl<'a> Checker<'a> {
         for (place, &state) in states.iter().enumerate() {
             rates.push(der[place].unwrap_or(g.numbers(0.0, g.width(state))));
             let moved = g.sum([next[place].unwrap_or(state)].into_iter().chain(jump[place]));
+            let moved = clamped(g, moved, bounds[place]);
             after.push(g.select(counted, moved, state));
         }
-
-        let (mut switches, mut replacements) = (Vec::new(), Vec::new());
-        for id in g.reachable(&rates, |_| false) {
-            let Op::Mark(mark @ (Mark::Condition(_) | Mark::Sign), comparison) = *g.op(id) else {
-                continue;
-            };
-            let timed = g.reads(id, Reads::CLOCK);
-            if let (Mark::Condition(span), true) =
-                (mark, g.reads(id, Reads::STATE) || timed && g.reads(id, Reads::ACTIVE))
-            {
-                let on = if g.reads(id, Reads::STATE) { "a state" } else { "time and a parameter" };
-                return Err(Diagnostic::unsupported(
-                    span,
-                    &format!("a switch in a `der` that depends on {on}"),
-                )
-                .help("`min`, `max` and `sigmoid` give a continuous rate"));
-            }
-            let moves = g.reads(id, Reads::STATE) || timed && g.reads(id, Reads::ACTIVE);
-            if mark == Mark::Sign && moves && jumps_at_flip(g, &rates, id, comparison) {
-                return Err(Diagnostic::general("a `der` that jumps where a `sign` flips is not supported yet")
-.help("`tanh(v / 0.01)` is a continuous sign, and `sign(h) * sqrt(abs(h))` a continuous rate"));
-            }
-            if timed && !g.reads(id, Reads::ACTIVE) {
-                let [a, b] = *g.op(comparison).operands() else {
-                    unreachable!("a comparison has two sides")
-                };
-                let gap = g.subtract(a, b);
-                replacements.push((id, g.leaf(Leaf::Switch(switches.len() / 2), g.width(id))));
-                for element in 0..g.width(id) {
-                    switches.extend([g.element(comparison, element), g.element(gap, element)]);
-                }
-            }
-        }
-        // A pulse made of `min`, `max` or `abs` is as easily stepped over as one made of `if`.
-        for id in g.reachable(&rates, |_| false) {
-            let sides = match *g.op(id) {
-                _ if !g.reads(id, Reads::CLOCK) || g.reads(id, Reads::ACTIVE) => continue,
-                Op::Binary(Binary::Min | Binary::Max, sides) => sides,
-                Op::Unary(Unary::Abs, x) => [x, g.number(0.0)],
-                _ => continue,
-            };
-            let (below, gap) =
-                (g.binary(Binary::Less, sides[0], sides[1]), g.subtract(sides[0], sides[1]));
-            switches.extend(
-                (0..g.width(id))
-                    .flat_map(|element| [g.element(below, element), g.element(gap, element)]),
-            );
-        }
-        if switches.len() / 2 > limits::SWITCHES {
-            let message =
-                format!("the `der`s have more than {} conditions on time", limits::SWITCHES);
-            return Err(Diagnostic::general(message).help("give the schedule as an input"));
-        }
-        let rates = der.iter().any(Option::is_some).then(|| g.substitute(&rates, &replacements));
+        let start = start
+            .into_iter()
+            .zip(&bounds)
+            .map(|(start, &bounds)| clamped(g, start, bounds))
+            .collect();
+        let flowing = (0..states.len()).filter(|&place| der[place].is_some());
+        let rates = switches::bounded(
+            g,
+            &rates,
+            flowing.map(|place| (place, states[place], bounds[place])),
+        );
+        let Switched { rates, switches, guards, watched } = switches::extract(g, &states, &rates)?;
+        let rates = der.iter().any(Option::is_some).then_some(rates);
         let jump = next.iter().chain(&jump).any(Option::is_some).then_some(after);
-        Ok(Motion { start, rates, jump, switches })
+        Ok(Motion { start, rates, jump, switches, guards, watched })
     }
 
     /// An input that only jumps read is a dose: where its cell is empty, nothing is given.
@@ -270,19 +247,11 @@ impl<'a> Checker<'a> {
     }
 }
 
-/// Whether the rates still depend on one half of a `sign` where its argument is 0.
-fn jumps_at_flip(g: &mut Graph, rates: &[Id], half: Id, comparison: Id) -> bool {
-    let argument = g.op(comparison).operands().iter().copied().find(|&side| !g.is_zero(side));
-    let Some(argument) = argument else { return false };
-    let (unknown, zero) = (g.variable(g.width(half)), g.numbers(0.0, g.width(argument)));
-    let rates = g.substitute(rates, &[(half, unknown)]);
-    let rates = g.substitute(&rates, &[(argument, zero)]);
-    // Everything else takes an arbitrary positive value.
-    let at = |rate: Id, half: f64| {
-        g.interpret(rate, &|leaf, element| match leaf {
-            Leaf::Variable(_) => half,
-            _ => 0.5 + (FxBuildHasher.hash_one((leaf, element)) % 1009) as f64 / 1009.0,
-        })
-    };
-    rates.into_iter().any(|rate| g.reads(rate, Reads::VARIABLE) && at(rate, 0.0) != at(rate, 1.0))
+fn clamped(g: &mut Graph, value: Id, bounds: [f64; 2]) -> Id {
+    let sides =
+        bounds.into_iter().zip([Binary::Max, Binary::Min]).filter(|(bound, _)| bound.is_finite());
+    sides.fold(value, |value, (bound, inside)| {
+        let bound = g.number(bound);
+        g.binary(inside, value, bound)
+    })
 }

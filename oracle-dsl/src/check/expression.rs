@@ -8,10 +8,11 @@ use crate::graph::{Binary, Id, Mark, Reads, Unary};
 use crate::{Diagnostic, limits};
 
 /// How a message names each kind of dependence.
-const DEPENDENCES: [(Reads, &str); 8] = [
+const DEPENDENCES: [(Reads, &str); 9] = [
     (Reads::OBSERVED, "a measurement (`observed`)"),
     (Reads::TOTAL, "a sum over the data"),
     (Reads::STATE, "a state"),
+    (Reads::UNKNOWN, "an unknown"),
     (Reads::TIME, "time"),
     (Reads::DATA, "an input"),
     (Reads::LINEAR, "an input"),
@@ -80,7 +81,8 @@ impl<'a> Checker<'a> {
                 let otherwise = self.expression(otherwise, scope)?;
                 lowered.into_iter().try_rfold(otherwise, |otherwise, [condition, then]| {
                     self.same_width(&[condition, then, otherwise], expr.span)?;
-                    Ok(self.graph.select(condition, then, otherwise))
+                    let value = self.graph.select(condition, then, otherwise);
+                    Ok(self.unless_rootless(value, condition))
                 })
             }
             ExprKind::Text(_) => fault(expr.span, "expected a number here, not text"),

@@ -46,6 +46,10 @@ impl<'a> Form<'a> {
         let (kind, name, parts): (_, _, Vec<Option<&Expr>>) = match statement {
             Statement::Model(_) | Statement::Setting(_) | Statement::Reserved(_) => return None,
             Statement::Minimize(value) => ("minimize", "", vec![Some(value)]),
+            Statement::Equation([left, right]) => ("equation", "", vec![Some(left), Some(right)]),
+            Statement::Unknown(it) => {
+                ("unknown", &*it.name.text, vec![it.width.as_ref(), it.start.as_ref()])
+            }
             Statement::Const(it) => match set.iter().rfind(|(name, _)| *name == it.name.text) {
                 Some((_, value)) => {
                     self.words(&["const", &it.name.text]);
@@ -95,7 +99,7 @@ impl<'a> Form<'a> {
             Statement::Output(it) => self.column(it.class, false, &it.headers),
             Statement::Time(it) => self.column(false, false, &it.headers),
             Statement::Fn(it) | Statement::Learn(it) => self.formals(&it.formals),
-            Statement::State(it) => self.bounds(&it.bounds),
+            Statement::State(it) | Statement::Unknown(it) => self.bounds(&it.bounds),
             _ => {}
         }
         self.uses.push(name);

@@ -7,18 +7,23 @@ mod calls;
 mod constant;
 mod data;
 mod dynamics;
+mod equations;
 mod expression;
 mod identity;
+mod inverse;
 mod names;
 mod network;
 mod objective;
 mod parameters;
+mod placement;
 mod settings;
 mod squares;
+mod structure;
 mod survey;
+mod switches;
 mod terms;
 
-use oracle_abi::{Likelihood, Model, Points, Precision, Program, Settings};
+use oracle_abi::{Guard, Likelihood, Model, Points, Precision, Program, Settings};
 use oracle_grammar::{Span, Statement, Word};
 use rustc_hash::FxHashMap;
 
@@ -42,6 +47,7 @@ pub struct Equations {
     pub motion: Option<Motion>,
     pub predictions: Vec<Id>,
     pub survey: Vec<Id>,
+    pub unknowns: Vec<Id>,
     /// Each learned function, of coordinates.
     pub learned: Vec<Id>,
 }
@@ -86,6 +92,9 @@ pub struct Motion {
     pub jump: Option<Vec<Id>>,
     /// For each condition on time, itself and the difference of its sides.
     pub switches: Vec<Id>,
+    pub guards: Vec<Guard>,
+    /// The results of [`oracle_abi::Flow::guards`].
+    pub watched: Option<Vec<Id>>,
 }
 
 struct Checker<'a> {
@@ -103,6 +112,7 @@ struct Checker<'a> {
     outputs: FxHashMap<&'a str, usize>,
     networks: Vec<network::Network<'a>>,
     calls: Vec<network::Use>,
+    algebra: equations::Algebra<'a>,
     /// What stands in for each `l1` (true) or `l2` of a learned function.
     penalised: Vec<(Id, bool, &'a Word)>,
     domains: Vec<Points>,
@@ -143,6 +153,8 @@ impl<'a> Checker<'a> {
             outputs: Vec::new(),
             shown: Vec::new(),
             states: Vec::new(),
+            unknowns: Vec::new(),
+            placements: Vec::new(),
             time: None,
             columns: Vec::new(),
             settings: Settings::default(),
@@ -162,6 +174,7 @@ impl<'a> Checker<'a> {
             outputs: FxHashMap::default(),
             networks: Vec::new(),
             calls: Vec::new(),
+            algebra: equations::Algebra::default(),
             penalised: Vec::new(),
             domains: Vec::new(),
             terms: Vec::new(),
@@ -201,11 +214,16 @@ impl<'a> Checker<'a> {
         let learned = self.learned_functions()?;
         let outputs = &predictions[..self.model.outputs.len()];
         let survey = self.survey(motion.as_ref(), outputs);
-        let motion = motion.map(|changes| self.switched(changes, outputs)).transpose()?;
+        self.place_quantities(motion.as_ref());
+        let motion = motion.map(|changes| self.moved(changes, outputs)).transpose()?;
         let squares = self.squares(value)?;
-        let Checker { graph, model, sizes, domains, terms, likelihood, .. } = self;
+        let Checker { graph, model, sizes, domains, terms, likelihood, algebra, .. } = self;
+        let unknowns = algebra.values;
         let objective = Objective { value, domains, terms, squares, likelihood };
-        Ok((model, Equations { graph, sizes, objective, motion, predictions, survey, learned }))
+        Ok((
+            model,
+            Equations { graph, sizes, objective, motion, predictions, survey, unknowns, learned },
+        ))
     }
 
     fn squares(&mut self, objective: Id) -> Result<Option<SumOfSquares>> {

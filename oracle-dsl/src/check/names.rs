@@ -13,7 +13,8 @@ pub enum Declaration<'a> {
     Param(&'a syntax::Param),
     Input(&'a syntax::Input),
     Time(&'a syntax::Time),
-    State(&'a syntax::State),
+    State(&'a syntax::Variable),
+    Unknown(&'a syntax::Variable),
     Let(&'a syntax::Definition),
     /// An output with a value of its own.
     Output(&'a syntax::Output, &'a syntax::Expr),
@@ -29,6 +30,7 @@ impl<'a> Declaration<'a> {
             Statement::Input(it) => (&it.name, Declaration::Input(it)),
             Statement::Time(it) => (&it.name, Declaration::Time(it)),
             Statement::State(it) => (&it.name, Declaration::State(it)),
+            Statement::Unknown(it) => (&it.name, Declaration::Unknown(it)),
             Statement::Let(it) => (&it.name, Declaration::Let(it)),
             Statement::Output(it) => (&it.name, Declaration::Output(it, it.value.as_ref()?)),
             Statement::Fn(it) => (&it.name, Declaration::Fn(it)),
@@ -98,6 +100,7 @@ impl<'a> Checker<'a> {
         for (name, _) in leaves {
             self.attempt(|checker| checker.value(name));
         }
+        self.solve_equations();
         for statement in self.statements {
             if let Statement::Output(output) = statement {
                 self.attempt(|checker| checker.output(output));
@@ -164,6 +167,7 @@ impl<'a> Checker<'a> {
             Declaration::Input(input) => checker.input(input),
             Declaration::Time(time) => checker.time(time),
             Declaration::State(state) => checker.state(state),
+            Declaration::Unknown(unknown) => checker.unknown(unknown),
             Declaration::Let(definition) => checker.expression(&definition.value, &[]),
             Declaration::Output(output, value) => checker.output_value(output, value),
             Declaration::Fn(_) | Declaration::Learn(_) => unreachable!("refused above"),
@@ -183,10 +187,14 @@ impl<'a> Checker<'a> {
             let chain =
                 self.active[start..].iter().chain([&name]).map(|link| format!("`{}`", link.text));
             let chain = chain.collect::<Vec<_>>().join(" needs ");
-            return fault(
+            let cycle = Diagnostic::new(
                 name.span,
                 format!("`{}` is defined in terms of itself: {chain}", name.text),
             );
+            return Err(match self.declaration(&name.text) {
+Some(Declaration::Let(_)) => cycle.help(format!("to solve the loop, declare `unknown {0} = ...;` and write `equation {0} = ...;`", name.text)),
+_ => cycle,
+});
         }
         self.active.push(name);
         let result = lower(self);

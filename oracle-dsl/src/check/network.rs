@@ -210,6 +210,7 @@ impl<'a> Checker<'a> {
             predicts: vec![None; fan_in],
             calls: 0,
             drives_states: false,
+            behind_equations: false,
             ending: match layers.last().and_then(|last| last.activation).map(|name| &*name.text) {
                 None => Ending::Linear,
                 Some("relu" | "softplus") => Ending::Positive,
@@ -278,7 +279,12 @@ impl<'a> Checker<'a> {
             (Some(Declaration::Fn(function)), _) => self.expand(name, function, vec![x])?,
             (_, builtin) => (builtin.expect("it was checked").expand)(&mut self.graph, &[x]),
         };
-        self.forbid(y, name.span, "an activation", Reads::ROW | Reads::LOCAL | Reads::TOTAL)?;
+        self.forbid(
+            y,
+            name.span,
+            "an activation",
+            Reads::ROW | Reads::LOCAL | Reads::TOTAL | Reads::UNKNOWN,
+        )?;
         if self.graph.width(y) != 1 {
             return fault(
                 name.span,

@@ -6,6 +6,7 @@ use oracle_abi::Transcendental::{Exp, Log, LogGamma, Softplus};
 use oracle_abi::{Likelihood, Points};
 use oracle_grammar::{Expr, Statement};
 
+use super::inverse::Measured;
 use super::names::Declaration;
 use super::{Checker, Result, Scope, builtins, fault};
 use crate::Diagnostic;
@@ -105,20 +106,20 @@ impl<'a> Checker<'a> {
         given: &[&'a Expr],
         scope: &Scope<'a>,
     ) -> Result<Id> {
-        let (name, output) = self.named_output(kind, given[0])?;
+        let Measured { name, output, observed } = self.measured(kind, given[0])?;
         let y = self.lookup(name, &[])?;
-        match (self.model.outputs[output].class, kind) {
-            (true, "cross_entropy") => return Ok(self.cross_entropy(output, y)),
-            (true, _) => {
+        match (output.filter(|&output| self.model.outputs[output].class), kind) {
+            (Some(output), "cross_entropy") => return Ok(self.cross_entropy(output, y)),
+            (Some(_), _) => {
                 return fault(
                     name.span,
                     format!("`{0}` is a class, so its error is `cross_entropy({0})`", name.text),
                 );
             }
-            (false, "cross_entropy") => {
+            (None, "cross_entropy") => {
                 return fault(name.span, "`cross_entropy` takes an `output class`");
             }
-            (false, _) => {}
+            (None, _) => {}
         }
         let extra = match given.get(1) {
             Some(expr) => {
@@ -142,7 +143,6 @@ impl<'a> Checker<'a> {
             }
             None => y,
         };
-        let observed = self.observed(output);
         let g = &mut self.graph;
         let error = g.subtract(y, observed);
         let loss = match kind {
@@ -153,7 +153,10 @@ impl<'a> Checker<'a> {
             "poisson" => poisson(g, y, observed),
             _ => binomial(g, y, observed, extra),
         };
-        let term = self.by_cell(output, loss, &self.measurements(extra));
+        let term = match output {
+            Some(output) => self.by_cell(output, loss, &self.measurements(extra)),
+            None => self.by_element(loss),
+        };
         if matches!(kind, "nll" | "poisson" | "binomial") {
             self.likelihood.get_or_insert(Likelihood { term });
         }
@@ -176,6 +179,19 @@ impl<'a> Checker<'a> {
         let value = g.total(losses);
         let cells =
             (first..first + width).map(|column| [&[column], &others[..]].concat()).collect();
+        self.term(Points::Rows, value, cells)
+    }
+
+    /// The term that sums each element of `loss` where all that it reads is measured.
+    fn by_element(&mut self, loss: Id) -> usize {
+        let (mut cells, mut parts) = (Vec::new(), Vec::new());
+        for element in self.graph.elements(loss) {
+            let needed = self.measurements(element);
+            let present = self.present(&needed);
+            parts.push(self.graph.mask(present, element));
+            cells.push(needed);
+        }
+        let value = self.graph.sum(parts);
         self.term(Points::Rows, value, cells)
     }
 

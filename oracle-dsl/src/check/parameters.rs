@@ -28,21 +28,16 @@ impl<'a> Checker<'a> {
                 );
             }
         }
-        let [lower, upper] = match &param.bounds {
-            Some(bounds) => self.bounds(bounds, &[])?,
-            None => [f64::NEG_INFINITY, f64::INFINITY],
-        };
+        let [lower, upper] = self.optional_bounds(&param.bounds)?;
         if let Some(value) = start.iter().find(|value| !value.is_finite()) {
             return fault(
                 param.start.span,
                 format!("`{name}` must start at a finite value, not at {value}"),
             );
         }
-        if let Some(value) = start.iter().find(|value| !(lower..=upper).contains(value)) {
-            return fault(
-                param.start.span,
-                format!("`{name}` starts at {value}, outside its bounds [{lower}, {upper}]"),
-            );
+        for &value in &start {
+            let value = self.graph.number(value);
+            self.within_bounds(name, value, param.start.span, [lower, upper])?;
         }
         let per = param.per.as_ref().map(|per| match per {
             syntax::Per::Experiment => Per::Experiment,

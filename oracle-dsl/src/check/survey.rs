@@ -26,9 +26,15 @@ impl Checker<'_> {
         }
 
         let g = &mut self.graph;
+        let solved = g.leaves(
+            &[&self.algebra.residuals[..], &self.algebra.inverted_values()].concat(),
+            Reads::PARAMETER,
+        );
         for (place, learned) in self.model.learned.iter_mut().enumerate() {
             learned.drives_states =
                 drivers.iter().any(|&(leaf, _)| leaf == self.networks[place].weights[0][0]);
+            learned.behind_equations =
+                solved.iter().any(|&(leaf, _)| leaf == self.networks[place].weights[0][0]);
             let mut on_rows = Vec::new();
             for call in self.calls.iter().filter(|call| call.function == place) {
                 for (predicts, element) in learned.predicts.iter_mut().zip(g.elements(call.result))

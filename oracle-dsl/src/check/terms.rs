@@ -130,7 +130,13 @@ impl<'a> Checker<'a> {
     /// Whether the lane counts, and has a measurement in each of `columns`.
     pub(super) fn present(&mut self, columns: &[usize]) -> Id {
         let counted = self.graph.leaf(Leaf::Counted, 1);
-        let mut present = self.graph.call(counted, "counted");
+        let (counted, measured) =
+            (self.graph.call(counted, "counted"), self.measured_in_all(columns));
+        self.graph.binary(Binary::And, counted, measured)
+    }
+
+    pub(super) fn measured_in_all(&mut self, columns: &[usize]) -> Id {
+        let mut present = self.graph.number(1.0);
         for &column in columns {
             let oracle_abi::Column::Observed { output, element } = self.model.columns[column]
             else {

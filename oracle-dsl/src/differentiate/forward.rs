@@ -57,7 +57,22 @@ fn rule(g: &mut Graph, y: Id, t: &[Option<Id>]) -> Option<Id> {
         Op::Apply(function, [x, _]) => times(g, t[0], |g| slope(g, function, x, y))?,
         Op::Select([condition, ..]) => choose(g, condition, [t[1], t[2]]),
         Op::Mark(Mark::Finite, _) => g.mark(Mark::Finite, t[0]?),
+        Op::Mark(Mark::Solved(_), _) | Op::Root(_) => t[0]?,
         Op::Mark(..) => return None,
+        // The implicit function theorem.
+        Op::Iterate(_, operands) => {
+            let (block, [.., jacobian]) = (g.system(y).block.clone(), g.system(y).body);
+            let moving = operands.iter().zip(t).skip(1).filter_map(|(&x, &t)| Some((x, t?)));
+            let open = tangents(g, &[block.residual], &moving.collect::<Vec<_>>())[0]?;
+            let drift = g.close(&block, y, open);
+            let side = g.negate(drift);
+            g.solve(jacobian, side, false)
+        }
+        Op::Solve([matrix, _], transposed) => {
+            let lost = t[0].map(|moved| lane_product(g, moved, y, transposed));
+            let side = arithmetic(g, Binary::Subtract, y, [y, y], [t[1], lost])?;
+            g.solve(matrix, side, transposed)
+        }
         Op::Splat(_) => g.splat(t[0]?, width),
         Op::Slice(_, offset) => g.slice(t[0]?, offset, width),
         Op::Concat(parts) => {
@@ -142,6 +157,19 @@ fn slope(g: &mut Graph, function: Transcendental, x: Id, y: Id) -> Id {
         LogGamma => unreachable!("the counts that reach the gamma function are fixed"),
         Pow | Atan2 => unreachable!("functions of two operands have their own rules"),
     }
+}
+
+/// A square matrix that lists its columns and may differ between lanes, times a vector.
+fn lane_product(g: &mut Graph, matrix: Id, vector: Id, transposed: bool) -> Id {
+    let size = g.width(vector);
+    let mut parts = Vec::new();
+    for place in 0..size {
+        let column = g.slice(matrix, place * size, size);
+        let factor = if transposed { vector } else { g.element(vector, place) };
+        let products = g.absorb(column, factor);
+        parts.push(if transposed { g.total(products) } else { products });
+    }
+    if transposed { g.concat(&parts) } else { g.sum(parts) }
 }
 
 fn sign(g: &mut Graph, x: Id) -> Id {

@@ -69,6 +69,7 @@ fn rule(g: &mut Graph, y: Id, place: usize, c: Id) -> Option<Id> {
         (Op::Transposed([matrix, _]), 1) => g.linear(matrix, c),
         (Op::Outer([_, row]), 0) => g.linear(c, row),
         (Op::Outer([column, _]), 1) => g.transposed(c, column),
+        (Op::Solve([matrix, _], transposed), 1) => g.solve(matrix, c, !transposed),
         (op, _) => unreachable!("{op:?} is not linear in operand {place}"),
     })
 }

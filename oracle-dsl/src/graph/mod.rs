@@ -6,10 +6,12 @@ mod build;
 mod interpret;
 mod op;
 mod reads;
+mod roots;
 mod shape;
 
 pub use op::{Binary, Leaf, Mark, Op, Unary};
 pub use reads::Reads;
+pub use roots::{Block, System};
 
 use oracle_abi::Transcendental;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -31,6 +33,8 @@ pub struct Graph {
     known: FxHashMap<(Op, usize), Id>,
     /// What nodes are called, for the readers of generated code.
     names: FxHashMap<Id, String>,
+    /// The equations of each iterate.
+    systems: FxHashMap<Id, System>,
 }
 
 impl Graph {
@@ -143,17 +147,40 @@ impl Graph {
         let mut new: FxHashMap<Id, Id> = replacements.iter().copied().collect();
         let Some(&oldest) = new.keys().min() else { return roots.to_vec() };
         for id in self.reachable(roots, |id| id < oldest || new.contains_key(&id)) {
-            let operands = self.op(id).operands();
-            if !new.contains_key(&id) && operands.iter().any(|operand| new.contains_key(operand)) {
-                let operands: Vec<Id> = operands.iter().map(|x| *new.get(x).unwrap_or(x)).collect();
-                let rebuilt = self.rebuild(id, &operands);
-                if let Some(name) = self.names.get(&id).cloned() {
-                    self.call(rebuilt, name);
-                }
+            if !new.contains_key(&id)
+                && let Some(rebuilt) = self.rebuild_from(id, &new)
+            {
                 new.insert(id, rebuilt);
             }
         }
         roots.iter().map(|root| *new.get(root).unwrap_or(root)).collect()
+    }
+
+    /// `roots` with each node passed through `change`, which gets the old node and the new one.
+    pub fn rewrite(
+        &mut self,
+        roots: &[Id],
+        mut change: impl FnMut(&mut Graph, Id, Id) -> Id,
+    ) -> Vec<Id> {
+        let mut new: FxHashMap<Id, Id> = FxHashMap::default();
+        for id in self.reachable(roots, |_| false) {
+            let rebuilt = self.rebuild_from(id, &new).unwrap_or(id);
+            let changed = change(self, id, rebuilt);
+            new.extend((changed != id).then_some((id, changed)));
+        }
+        roots.iter().map(|root| *new.get(root).unwrap_or(root)).collect()
+    }
+
+    /// A node on new operands, if it has any.
+    fn rebuild_from(&mut self, id: Id, new: &FxHashMap<Id, Id>) -> Option<Id> {
+        let operands = self.op(id).operands();
+        operands.iter().find(|operand| new.contains_key(operand))?;
+        let operands: Vec<Id> = operands.iter().map(|x| *new.get(x).unwrap_or(x)).collect();
+        let rebuilt = self.rebuild(id, &operands);
+        if let Some(name) = self.names.get(&id).cloned() {
+            self.call(rebuilt, name);
+        }
+        Some(rebuilt)
     }
 
     fn rebuild(&mut self, id: Id, with: &[Id]) -> Id {
@@ -173,6 +200,9 @@ impl Graph {
             Op::Affine(_) => self.affine(with[0], with[1], with[2]),
             Op::Transposed(_) => self.transposed(with[0], with[1]),
             Op::Outer(_) => self.outer(with[0], with[1]),
+            Op::Solve(_, transposed) => self.solve(with[0], with[1], transposed),
+            Op::Iterate(..) => self.rebuild_iterate(id, with),
+            Op::Root(_) => self.system(with[0]).root,
         }
     }
 
@@ -189,6 +219,8 @@ impl Graph {
                 .iter()
                 .fold(Reads::NONE, |all, x| all | self.nodes[x.0 as usize].reads),
         };
+        let is_root = matches!(op, Op::Iterate(..) | Op::Mark(Mark::Solved(_), _));
+        let reads = if is_root { reads | Reads::ROOT } else { reads };
         let id = Id(self.nodes.len() as u32);
         self.nodes.push(Node { finite: self.stays_finite(&op), op, width, reads });
         self.known.insert(key, id);
@@ -201,7 +233,10 @@ impl Graph {
         match op {
             Op::Number(bits) => f64::from_bits(*bits).is_finite(),
             Op::Leaf(leaf) => !Reads::of(*leaf).any(Reads::UNBOUNDED),
-            Op::Unary(Unary::Tame | Unary::Not, _) | Op::Mark(Mark::Finite, _) => true,
+            Op::Unary(Unary::Tame | Unary::Not, _)
+            | Op::Mark(Mark::Finite, _)
+            | Op::Iterate(..) => true,
+            Op::Solve(..) | Op::Root(_) => false,
             Op::Binary(binary, _) if binary.is_condition() => true,
             Op::Binary(Binary::Divide, [a, b]) => {
                 self.is_finite(*a) && self.as_number(*b).is_some_and(f64::is_normal)

@@ -30,6 +30,13 @@ pub enum Leaf {
     Coordinate(usize),
     Counted,
     Switch(usize),
+    Mode(usize),
+    /// How fast an interpolated column changes.
+    Slope(usize),
+    /// A column that is computed once from the others.
+    Derived(usize),
+    /// One number that equations determine, until they are solved.
+    Unknown(usize),
     Cotangent(usize),
     /// A bound variable, until its value is substituted.
     Variable(usize),
@@ -79,6 +86,10 @@ pub enum Mark {
     Condition(Span),
     /// The same inside `sign`.
     Sign,
+    /// Whether a state rests on a bound.
+    Bound,
+    /// The value of the unknown at this place in the model.
+    Solved(usize),
 }
 
 /// A matrix is a vector that lists its rows; the other operand's width gives its shape.
@@ -105,18 +116,33 @@ pub enum Op {
     Transposed([Id; 2]),
     /// `column * transpose(row)`.
     Outer([Id; 2]),
+    /// The solution for a matrix, which lists its columns, and a right side; or for the transpose.
+    Solve([Id; 2], bool),
+    /// The last point at which Newton's method evaluated the block that starts at this unknown. It
+    /// is finite, and near enough to the root for derivatives. The operands are the first guess, and
+    /// all that the [equations](super::System) read.
+    Iterate(usize, Box<[Id]>),
+    /// An iterate after its last correction, or NaN if there is no root.
+    Root(Id),
 }
 
 impl Op {
     pub fn operands(&self) -> &[Id] {
         match self {
             Op::Number(_) | Op::Leaf(_) => &[],
-            Op::Unary(_, x) | Op::Mark(_, x) | Op::Splat(x) | Op::Slice(x, _) | Op::Total(x) => {
-                std::slice::from_ref(x)
-            }
-            Op::Binary(_, two) | Op::Apply(_, two) | Op::Transposed(two) | Op::Outer(two) => two,
+            Op::Unary(_, x)
+            | Op::Mark(_, x)
+            | Op::Splat(x)
+            | Op::Slice(x, _)
+            | Op::Total(x)
+            | Op::Root(x) => std::slice::from_ref(x),
+            Op::Binary(_, two)
+            | Op::Apply(_, two)
+            | Op::Transposed(two)
+            | Op::Outer(two)
+            | Op::Solve(two, _) => two,
             Op::Select(three) | Op::Affine(three) => three,
-            Op::Concat(parts) => parts,
+            Op::Concat(parts) | Op::Iterate(_, parts) => parts,
         }
     }
 }

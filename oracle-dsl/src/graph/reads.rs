@@ -3,7 +3,7 @@
 use super::Leaf;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Reads(u16);
+pub struct Reads(u32);
 
 impl Reads {
     pub const NONE: Reads = Reads(0);
@@ -22,8 +22,15 @@ impl Reads {
     pub const COTANGENT: Reads = Reads(1 << 11);
     pub const VARIABLE: Reads = Reads(1 << 12);
     pub const TANGENT: Reads = Reads(1 << 13);
+    pub const UNKNOWN: Reads = Reads(1 << 14);
+    /// The solution of equations.
+    pub const ROOT: Reads = Reads(1 << 15);
+    /// What the runtime decides about a lane. Such a leaf also counts as `DATA`.
+    pub const FLAG: Reads = Reads(1 << 16);
+    /// A derived column, which also counts as `DATA`.
+    pub const DERIVED: Reads = Reads(1 << 17);
 
-    pub const ANY: Reads = Reads(u16::MAX);
+    pub const ANY: Reads = Reads(u32::MAX);
     /// What training moves.
     pub const ACTIVE: Reads = Reads::all(&[Reads::PARAMETER, Reads::STATE, Reads::LOCAL]);
     /// What moves between two rows without the solver's help.
@@ -43,6 +50,7 @@ impl Reads {
         Reads::COTANGENT,
         Reads::VARIABLE,
         Reads::TANGENT,
+        Reads::DERIVED,
     ]);
 
     const fn all(kinds: &[Reads]) -> Reads {
@@ -66,7 +74,12 @@ impl Reads {
             Leaf::State(_) => Reads::STATE,
             Leaf::Local(_) => Reads::LOCAL,
             Leaf::Time => Reads::TIME,
-            Leaf::Column(_) | Leaf::Counted | Leaf::Switch(_) => Reads::DATA,
+            Leaf::Column(_) => Reads::DATA,
+            Leaf::Counted | Leaf::Switch(_) | Leaf::Mode(_) | Leaf::Slope(_) => {
+                Reads::DATA | Reads::FLAG
+            }
+            Leaf::Derived(_) => Reads::DATA | Reads::DERIVED,
+            Leaf::Unknown(_) => Reads::UNKNOWN,
             Leaf::Linear(_) => Reads::LINEAR,
             Leaf::Observed(_) => Reads::OBSERVED,
             Leaf::Coordinate(_) => Reads::COORDINATE,

@@ -1,6 +1,7 @@
 //! Assembles a checked model's functions: which there are, what each computes, and where its
 //! arguments lie.
 
+mod derived;
 mod once;
 mod shared;
 mod stage;
@@ -12,8 +13,9 @@ use oracle_abi::{
 };
 
 use crate::check::{Equations, Motion, Objective};
-use crate::graph::{Graph, Id};
+use crate::graph::{Graph, Id, Reads};
 use crate::loops::Instruction;
+use derived::Derived;
 use shared::SharedValues;
 use stage::{Derivative, Request};
 
@@ -26,6 +28,7 @@ const EXPERIMENT_LANES: usize = 32;
 struct Assembler<'a> {
     graph: &'a mut Graph,
     shared: SharedValues,
+    derived: Derived,
     /// How many values fill a cache line.
     line: usize,
     states: usize,
@@ -44,6 +47,7 @@ pub fn assemble(model: &mut Model, equations: &mut Equations) -> Vec<Vec<Instruc
     let mut assembler = Assembler {
         graph,
         shared,
+        derived: Derived::new(model.columns.len()),
         line: if model.precision == Precision::F32 { 16 } else { 8 },
         states: model.states.len(),
         locals: equations.sizes.locals,
@@ -62,12 +66,16 @@ pub fn assemble(model: &mut Model, equations: &mut Equations) -> Vec<Vec<Instruc
         block: assembler.flow(motion, "block", EXPERIMENT_LANES, Derivative::Summed),
         control: assembler.flow(motion, "control", 1, Derivative::Inputs),
         switches: assembler.stage(Request::rows("switches", &motion.switches).without_states()),
+        guards: motion.guards.clone(),
     });
     let predict = assembler.stage(Request::rows("predict", &equations.predictions));
     let outputs = Request::rows("predict_one", &equations.predictions[..model.outputs.len()]);
     let predict_one =
         assembler.stage(Request { stride: 1, derivative: Derivative::Inputs, ..outputs });
     let survey = assembler.stage(Request::rows("survey", &equations.survey));
+    let unknowns = assembler.stage(Request::rows("unknowns", &equations.unknowns));
+    let derived = assembler.derived.values.clone();
+    let derived = assembler.stage(Request::rows("derived", &derived).without_states());
     let mut learned = Vec::new();
     for (function, &result) in model.learned.iter().zip(&equations.learned) {
         let name = format!("learned_{}", function.name);
@@ -98,6 +106,8 @@ pub fn assemble(model: &mut Model, equations: &mut Equations) -> Vec<Vec<Instruc
         predict,
         predict_one,
         survey,
+        unknowns,
+        derived,
         learned,
     };
     bodies
@@ -111,6 +121,9 @@ impl Assembler<'_> {
         let residuals = objective.squares.iter().flat_map(|squares| &squares.residuals);
         let (residual_terms, residuals): (Vec<usize>, Vec<Id>) =
             residuals.filter(|(term, _)| is_here(term)).copied().unzip();
+
+        let [values, residuals] = [values, residuals]
+            .map(|results| self.derived.replace(self.graph, &results, Reads::NONE));
 
         let with_states = *points == Points::Rows && self.states > 0;
         let label =
@@ -140,6 +153,13 @@ impl Assembler<'_> {
         derivative: Derivative,
     ) -> Arc<Flow> {
         let mut stage = |name: &str, results: &[Id], with_states, derivative| {
+            // A controller's inputs are new in every call.
+            let results = &match derivative {
+                Derivative::Summed if with_states => {
+                    self.derived.replace(self.graph, results, Reads::CLOCK)
+                }
+                _ => results.to_vec(),
+            };
             self.stage(Request {
                 name: &format!("{name}_{kind}"),
                 results,
@@ -157,6 +177,10 @@ impl Assembler<'_> {
             ),
             rates: motion.rates.as_ref().map(|rates| stage("rates", rates, true, derivative)),
             jump: motion.jump.as_ref().map(|jump| stage("jump", jump, true, derivative)),
+            guards: motion
+                .watched
+                .as_ref()
+                .map(|watched| stage("guards", watched, true, derivative)),
         })
     }
 

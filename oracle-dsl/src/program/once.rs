@@ -73,9 +73,17 @@ impl Assembler<'_> {
         let leaves = graph.leaves(&roots, Reads::ANY);
         let given = &leaves.into_iter().map(|(id, _)| (id, self.shared.place(graph, id))).collect();
         let mut work = Memory::new(Buffer::Work, self.line, 0);
-        let packed = &Default::default();
+        let (packed, starts) = (&Default::default(), &Default::default());
         let mut body = schedule(
-            Setting { graph, stride: 1, given, ones: self.shared.ones(), packed, work: &mut work },
+            Setting {
+                graph,
+                stride: 1,
+                given,
+                ones: self.shared.ones(),
+                packed,
+                starts,
+                work: &mut work,
+            },
             sinks,
         );
         // The first function is `prepare`, which also packs.

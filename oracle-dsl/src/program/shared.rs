@@ -39,7 +39,9 @@ impl SharedValues {
         }
         if let Some(motion) = motion {
             differentiated.extend(
-                motion.start.iter().chain(motion.rates.iter().chain(&motion.jump).flatten()),
+                motion.start.iter().chain(
+                    motion.rates.iter().chain(&motion.jump).chain(&motion.watched).flatten(),
+                ),
             );
         }
 

@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::shared::boundary;
 use super::{Assembler, ROW_LANES};
 use crate::differentiate::cotangents;
-use crate::graph::{Binary, Graph, Id, Leaf, Op, Reads};
+use crate::graph::{Binary, Graph, Id, Leaf, Op, Reads, System};
 use crate::loops::{Buffer, Instruction, Loop, Place, Step};
 use crate::schedule::{
     Memory, Setting, Sink, outer_over_frames, outer_remark, schedule, sum_over_lanes,
@@ -57,6 +57,8 @@ struct Draft {
     sums: Memory,
     /// What is in memory before the reverse pass, or before both.
     given: FxHashMap<Id, Place>,
+    /// Where the runtime puts a recent root of each iterate.
+    starts: FxHashMap<Id, Place>,
     reverse: Vec<Sink>,
     /// Outer products to add for all frames at once: two vectors, and where they go.
     deferred: Vec<(Id, Option<Id>, Place)>,
@@ -81,11 +83,13 @@ impl Assembler<'_> {
             frame: Memory::new(Buffer::Frame, self.line, states * stride),
             sums: Memory::new(Buffer::Sums, self.line, taken),
             given: FxHashMap::default(),
+            starts: FxHashMap::default(),
             reverse: Vec::new(),
             deferred: Vec::new(),
             partial: Vec::new(),
         };
-        let feeds = draft.lay_out_leaves(self.graph, results);
+        let mut feeds = draft.lay_out_leaves(self.graph, results);
+        let iterates = draft.lay_out_starts(self.graph, results, &mut feeds);
         let mut forward = Vec::new();
         let mut sensitive = Vec::new();
         for &value in results {
@@ -107,7 +111,17 @@ impl Assembler<'_> {
             self.differentiate(&mut draft, request);
         }
 
-        let saved = draft.save_for_reverse(self.graph, results);
+        let mut saved = draft.save_for_reverse(self.graph, results);
+        let mut roots = Vec::new();
+        for iterate in iterates {
+            let System { root, block, .. } = self.graph.system(iterate);
+            let known = saved.iter().find(|(id, _)| id == root).map(|&(_, place)| place);
+            let place = known.unwrap_or_else(|| draft.keep(self.graph, *root));
+            saved.extend(known.is_none().then_some((*root, place)));
+            roots.extend(
+                (0..block.leaves.len()).map(|at| (block.first + at, place.skip(at).offset)),
+            );
+        }
         forward.extend(saved.iter().map(|&(value, place)| Sink::Store {
             value,
             place,
@@ -136,6 +150,7 @@ impl Assembler<'_> {
             feeds,
             results: sensitive.len(),
             sensitive,
+            roots,
             frame,
             forward: define("", forward, 0, false),
             reverse: define("_reverse", reverse, sums, false),
@@ -170,7 +185,7 @@ impl Assembler<'_> {
             request.results,
             Reads::STATE | if of_inputs { Reads::DATA | Reads::LINEAR } else { Reads::LOCAL },
         );
-        own.retain(|(_, leaf)| !matches!(leaf, Leaf::Counted | Leaf::Switch(_)));
+        own.retain(|&(id, _)| !graph.reads(id, Reads::FLAG));
         let mut shared = boundary(graph, request.results, |_| false);
         shared.retain(|&id| graph.reads(id, Reads::PARAMETER) && !of_inputs);
         let wrt: Vec<Id> = own.iter().map(|&(id, _)| id).chain(shared.iter().copied()).collect();
@@ -209,6 +224,9 @@ impl Assembler<'_> {
     ) -> (Vec<Instruction>, usize) {
         let graph = &*self.graph;
         let roots: Vec<Id> = sinks.iter().flat_map(Sink::values).collect();
+        let roots = graph.with_bodies(&roots, |id| {
+            !graph.reads(id, Reads::LANE) || draft.given.contains_key(&id)
+        });
         for id in boundary(graph, &roots, |id| draft.given.contains_key(&id)) {
             draft.given.insert(id, self.shared.place(graph, id));
         }
@@ -230,6 +248,7 @@ impl Assembler<'_> {
             given: &draft.given,
             ones: self.shared.ones(),
             packed: &packed,
+            starts: &draft.starts,
             work: &mut work,
         };
         (schedule(setting, sinks), work.length())
@@ -276,10 +295,13 @@ impl Draft {
                 Leaf::Time => Feed::Time,
                 Leaf::Counted => Feed::Counted,
                 Leaf::Switch(switch) => Feed::Switch(switch + element),
+                Leaf::Mode(guard) => Feed::Mode(guard + element),
+                Leaf::Slope(first) => Feed::Slope(first + element),
                 Leaf::Local(offset) => Feed::Local(offset + element),
                 Leaf::Column(first)
                 | Leaf::Linear(first)
                 | Leaf::Observed(first)
+                | Leaf::Derived(first)
                 | Leaf::Coordinate(first) => Feed::Column(first + element),
                 _ => unreachable!("{leaf:?} is not fed"),
             };
@@ -293,6 +315,19 @@ impl Draft {
             self.given.insert(id, place);
         }
         feeds
+    }
+
+    /// Gives slots to the last root of each block that the rows solve once. Returns their iterates.
+    fn lay_out_starts(&mut self, graph: &Graph, results: &[Id], feeds: &mut Vec<Feed>) -> Vec<Id> {
+        let all = graph.iterates(results, |id| !graph.reads(id, Reads::ROW));
+        let first = |id: Id| graph.system(id).block.first;
+        let is_alone = |&id: &Id| all.iter().all(|&other| other == id || first(other) != first(id));
+        let iterates: Vec<Id> = all.iter().copied().filter(is_alone).collect();
+        for &iterate in &iterates {
+            feeds.extend((first(iterate)..).take(graph.width(iterate)).map(Feed::Root));
+            self.starts.insert(iterate, self.frame.pack(graph.width(iterate), self.stride));
+        }
+        iterates
     }
 
     fn add_to_sums(&mut self, graph: &Graph, value: Id, offset: usize, derivative: Derivative) {
@@ -335,8 +370,11 @@ impl Draft {
                 matches!(graph.op(id), Op::Leaf(_) | Op::Mark(..) | Op::Splat(_) | Op::Slice(..));
             !is_shared(id) && !free && !graph.is_condition(id)
         };
-        let computed: FxHashSet<Id> =
-            graph.reachable(results, is_shared).into_iter().filter(is_worth_saving).collect();
+        let computed: FxHashSet<Id> = graph
+            .reachable(&graph.with_bodies(results, is_shared), is_shared)
+            .into_iter()
+            .filter(is_worth_saving)
+            .collect();
         let roots: Vec<Id> =
             self.reverse.iter().flat_map(Sink::values).chain(self.deferred_vectors()).collect();
         let mut needed = graph.reachable(&roots, |id| is_shared(id) || computed.contains(&id));

@@ -44,14 +44,20 @@ pub fn items(model: &Model, bodies: &[Vec<Instruction>]) -> (TokenStream, Vec<Ke
     (items, kernels)
 }
 
-/// Cuts each buffer that a loop uses to its length, which lets the compiler drop all later checks.
-fn lengths(model: &Model, function: &Function, body: &[Instruction]) -> TokenStream {
+/// The places that the code itself reads and writes.
+fn places(body: &[Instruction]) -> Vec<Place> {
     let places = body.iter().flat_map(|instruction| match instruction {
         Instruction::Loop(fused) => fused.body.iter().filter_map(|step| step.place()).collect(),
         Instruction::Dot { a, b, bias, c, .. } => [*a, *b, *c].into_iter().chain(*bias).collect(),
+        Instruction::Repeat { body, .. } => places(body),
         _ => Vec::new(),
     });
-    let used: Vec<Buffer> = places.map(|place| place.buffer).collect();
+    places.collect()
+}
+
+/// Cuts each buffer that a loop uses to its length, which lets the compiler drop all later checks.
+fn lengths(model: &Model, function: &Function, body: &[Instruction]) -> TokenStream {
+    let used: Vec<Buffer> = places(body).iter().map(|place| place.buffer).collect();
     let all = [
         (Buffer::Shared, model.program.shared.length),
         (Buffer::Frame, function.frame),
@@ -102,6 +108,22 @@ fn instructions(
             }
             Instruction::Product { shape, a, b, bias, c } => {
                 KernelCall::Product(*shape, [a, b, bias, c].map(start))
+            }
+            Instruction::System { shape, operands } => {
+                KernelCall::System(*shape, operands.each_ref().map(start))
+            }
+            Instruction::Repeat { body, shape, operands } => {
+                let body = instructions(model, function, body, kernels);
+                let (number, remark) =
+                    (Literal::usize_unsuffixed(kernels.len()), "a step of Newton's method");
+                code.extend(quote!(loop {
+                    #body
+                    if !kernels.run(#remark, #number, [shared, frame, work, sums], count) {
+                        break;
+                    }
+                }));
+                kernels.push(KernelCall::System(*shape, operands.each_ref().map(start)));
+                continue;
             }
             Instruction::Map { shape, x, y, result } => {
                 KernelCall::Map(*shape, [x, y, result].map(start))

@@ -36,7 +36,9 @@ impl Docs {
                 Statement::Param(it) => drop(docs.variables.insert(it.name.text, doc)),
                 Statement::Input(it) => drop(docs.variables.insert(it.name.text, doc)),
                 Statement::Time(it) => drop(docs.variables.insert(it.name.text, doc)),
-                Statement::State(it) => drop(docs.variables.insert(it.name.text, doc)),
+                Statement::State(it) | Statement::Unknown(it) => {
+                    drop(docs.variables.insert(it.name.text, doc))
+                }
                 Statement::Let(it) => drop(docs.variables.insert(it.name.text, doc)),
                 Statement::Learn(it) => drop(docs.variables.insert(it.name.text, doc)),
                 _ => {}

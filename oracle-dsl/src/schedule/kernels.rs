@@ -3,7 +3,7 @@
 //! With many lanes, a vector register holds one element of several rows. With one lane, it holds
 //! several elements.
 
-use oracle_abi::{Activation, Addend, Form, Map, Product, Size, Transcendental};
+use oracle_abi::{Activation, Addend, Form, Map, Product, Size, System, Task, Transcendental};
 
 use super::{Kind, Scheduler, Sink};
 use crate::graph::{Graph, Id, Op};
@@ -91,6 +91,13 @@ impl Scheduler<'_> {
                 }));
                 return self.emit_outer(Sink::AddOuter { column, row: Some(row), place: result });
             }
+            Op::Solve([matrix, side], transposed) => {
+                let shape = System { task: Task::Solve { transposed }, size: width, stride };
+                let (matrix, side) = (self.dense(matrix, stride), self.dense(side, stride));
+                let scratch = self.setting.work.reuse(shape.lengths()[0], 1);
+                self.setting.work.release(scratch, shape.lengths()[0]);
+                Instruction::System { shape, operands: [scratch, matrix, side, result] }
+            }
             ref op => unreachable!("{op:?} is no kernel"),
         };
         self.code.extend([Instruction::Remark(self.remark(id)), instruction]);
@@ -115,6 +122,7 @@ impl Scheduler<'_> {
                 format!("{} * {} + {}", name(matrix), name(x), name(bias))
             }
             Op::Transposed([matrix, x]) => format!("{}' * {}", name(matrix), name(x)),
+            Op::Solve([matrix, side], _) => format!("solve({}, {})", name(matrix), name(side)),
             ref total => format!("total({})", name(total.operands()[0])),
         };
         match self.activation(id) {

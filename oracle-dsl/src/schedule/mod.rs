@@ -7,6 +7,7 @@
 mod body;
 mod kernels;
 mod memory;
+mod roots;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -18,6 +19,7 @@ use crate::loops::{Instruction, Place};
 
 pub use kernels::{Matrix, outer_over_frames, outer_remark, sum_over_lanes};
 pub use memory::Memory;
+pub use roots::schedule;
 
 /// What a function must do with a value.
 #[derive(Clone, Copy)]
@@ -40,6 +42,8 @@ pub struct Setting<'a> {
     pub ones: Place,
     /// For some products of one lane, a copy of the matrix whose columns lie a `step` apart.
     pub packed: &'a FxHashMap<Id, Place>,
+    /// For some iterates, a better start than their guess.
+    pub starts: &'a FxHashMap<Id, Place>,
     pub work: &'a mut Memory,
 }
 
@@ -78,7 +82,8 @@ struct Scheduler<'a> {
     code: Vec<Instruction>,
 }
 
-pub fn schedule(setting: Setting, sinks: &[Sink]) -> Vec<Instruction> {
+/// For sinks that need no search for a root.
+fn straight(setting: Setting, sinks: &[Sink]) -> Vec<Instruction> {
     let graph = setting.graph;
     let roots: Vec<Id> = sinks.iter().flat_map(Sink::values).collect();
     let nodes = graph.reachable(&roots, |id| setting.given.contains_key(&id));

@@ -17,6 +17,7 @@ use crate::dynamics::Columns;
 use crate::engine::{Layout, Machine, Scene};
 use crate::error::quoted;
 use crate::real::{all_finite, narrow};
+use crate::roots::Recall;
 use crate::{Error, Fit, Real, Result};
 use steps::Motion;
 
@@ -107,6 +108,8 @@ struct Bench<T> {
     data: Dataset,
     layout: Layout,
     values: Vec<T>,
+    /// It is empty, so that no call depends on the one before.
+    recall: Recall,
     input_columns: Vec<usize>,
     /// What the derivatives of a row stand for.
     columns: Columns,
@@ -132,8 +135,8 @@ pub struct OneRow<T> {
 
 impl<T: Real> Bench<T> {
     fn scene(&self) -> Scene<'_, T> {
-        let Bench { model, data, layout, values, .. } = self;
-        Scene { model, data, layout, timelines: &[], values, start: None }
+        let Bench { model, data, layout, values, recall, .. } = self;
+        Scene { model, data, layout, timelines: &[], recall, values, start: None }
     }
 
     #[inline]
@@ -236,6 +239,7 @@ impl<T: Real> OneRow<T> {
                 data: engine.binding.data,
                 layout: engine.binding.layout,
                 values,
+                recall: Recall::default(),
                 input_columns: model.input_columns().collect(),
                 columns,
             },

@@ -10,6 +10,7 @@ use crate::engine::{Points, result};
 use crate::kernels::lane_multiple;
 use crate::predict::{learned_function, to_probabilities};
 use crate::real::all_finite;
+use crate::roots::no_root;
 use crate::{Error, Real, Result};
 
 /// Each output, where its numbers lie among those of all, and the result that each comes from. A
@@ -50,7 +51,11 @@ impl<T: Real> OneRow<T> {
         points.evaluate(stage, &mut self.machine, &scene, &mut self.frame);
         self.results.resize(self.names.outputs.len(), 0.0);
         write_outputs(model, |place| result(stage, &self.frame, place)[0].f64(), &mut self.results);
-        Names::check_finite(&self.results, "output", &self.names.outputs)
+        Names::check_finite(&self.results, "output", &self.names.outputs).map_err(|why| {
+            let rootless =
+                stage.roots.iter().find(|&&(_, offset)| self.frame[offset].f64().is_nan());
+            rootless.map_or(why, |&(unknown, _)| no_root(model, unknown, ""))
+        })
     }
 
     pub(super) fn evaluate_rows(

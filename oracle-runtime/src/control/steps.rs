@@ -74,7 +74,7 @@ impl<T: Real> OneRow<T> {
             );
         };
         let (flow, has_rates) = (&dynamics.control, dynamics.control.rates.is_some());
-        [flow.rates.as_ref(), flow.jump.as_ref(), Some(&dynamics.switches)]
+        [flow.rates.as_ref(), flow.jump.as_ref(), flow.guards.as_ref(), Some(&dynamics.switches)]
             .into_iter()
             .flatten()
             .try_for_each(|stage| bench.check_firsts(stage))?;

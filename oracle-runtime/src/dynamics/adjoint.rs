@@ -2,11 +2,12 @@
 
 use oracle_abi::{Feed, Stage};
 
+use super::feeds::leg_of;
 use super::lanes::Terms;
 use super::scheme::explicit_tableau;
-use super::stepper::{Stepper, leg_of};
+use super::stepper::Stepper;
 use super::tableau::{ESDIRK4, Tableau};
-use super::tape::Event;
+use super::tape::{Event, Flip};
 use crate::Real;
 use crate::engine::{Gradient, Machine, Scene};
 use crate::kernels::widely;
@@ -52,13 +53,18 @@ impl<T: Real> Stepper<T> {
         cotangents: &[T],
         gradient: &mut Gradient<T>,
     ) {
-        if self.grid.stride == 1 {
-            self.sweep::<1>(machine, scene, cotangents, gradient);
-        } else {
-            widely(
-                #[inline(always)]
-                || self.sweep::<4>(machine, scene, cotangents, gradient),
-            );
+        self.scratch.reserve(self.grid.len());
+        self.scratch[..self.grid.len()].fill(T::ZERO);
+        for segment in (0..self.segments()).rev() {
+            self.replay(machine, scene, segment);
+            if self.grid.stride == 1 {
+                self.sweep::<1>(machine, scene, cotangents, gradient, segment == 0);
+            } else {
+                widely(
+                    #[inline(always)]
+                    || self.sweep::<4>(machine, scene, cotangents, gradient, segment == 0),
+                );
+            }
         }
     }
 
@@ -83,6 +89,7 @@ impl<T: Real> Stepper<T> {
         scene: &Scene<T>,
         cotangents: &[T],
         gradient: &mut Gradient<T>,
+        has_start: bool,
     ) {
         let (grid, flow, explicit) =
             (self.grid, &*self.scheme.flow, explicit_tableau(scene.model.settings.solver));
@@ -98,12 +105,13 @@ impl<T: Real> Stepper<T> {
             .collect();
         self.scratch.reserve(places.work(0) + machine.work.len());
         let scratch = &mut *self.scratch;
-        scratch[..length].fill(T::ZERO);
         let add_locals = |stage: &Stage, leg: usize, work: &[T], gradient: &mut Gradient<T>| {
             for feed in &stage.feeds {
                 let Feed::Local(local) = *feed else { continue };
-                for (lane, &cotangent) in
-                    self.lanes.iter().zip(&work[(states + stage.states + local) * grid.stride..])
+                for (lane, &cotangent) in self
+                    .lanes
+                    .iter()
+                    .zip(&work[(stage.results + stage.states + local) * grid.stride..])
                 {
                     gradient.add_local(
                         scene.layout.local(
@@ -133,6 +141,30 @@ impl<T: Real> Stepper<T> {
                     );
                     grid.copy::<T, W>(states, &machine.work[length..], scratch);
                     add_locals(jump, *leg, &machine.work, gradient);
+                    continue;
+                }
+                Event::Flips { leg, frame, flips } => {
+                    let stage = flow.guards.as_ref().expect("it made this event");
+                    machine.work[..stage.results * grid.stride].fill(T::ZERO);
+                    for (&Flip { lane, guard }, kicks) in tape.flips[flips.clone()]
+                        .iter()
+                        .zip(tape.kicks[flips.start * states..].chunks_exact(states))
+                    {
+                        let gap = &mut machine.work
+                            [(self.watch.guards.len() + guard) * grid.stride + lane];
+                        kicks
+                            .iter()
+                            .zip(scratch[lane..].iter().step_by(grid.stride))
+                            .for_each(|(&kick, &cotangent)| *gap += kick * cotangent);
+                    }
+                    machine.run(
+                        stage.reverse,
+                        &mut tape.guards.values[frame * stage.frame..],
+                        &mut gradient.sums,
+                        grid.count,
+                    );
+                    grid.add::<T, W>(&machine.work[stage.results * grid.stride..], 1, 0, scratch);
+                    add_locals(stage, *leg, &machine.work, gradient);
                     continue;
                 }
                 Event::Step { leg, frames, sizes, readings, implicit } => {
@@ -205,12 +237,17 @@ impl<T: Real> Stepper<T> {
                 }
             }
         }
-        grid.copy::<T, W>(states, scratch, &mut machine.work);
-        machine.run(flow.start.reverse, &mut tape.start, &mut gradient.sums, grid.count);
-        add_locals(&flow.start, 0, &machine.work, gradient);
-
-        machine.collect(&flow.start, &mut tape.start, 1, &mut gradient.sums);
-        for (stage, frames) in [(&flow.rates, &mut tape.rates), (&flow.jump, &mut tape.jumps)] {
+        if has_start {
+            grid.copy::<T, W>(states, scratch, &mut machine.work);
+            machine.run(flow.start.reverse, &mut tape.start, &mut gradient.sums, grid.count);
+            add_locals(&flow.start, 0, &machine.work, gradient);
+            machine.collect(&flow.start, &mut tape.start, 1, &mut gradient.sums);
+        }
+        for (stage, frames) in [
+            (&flow.rates, &mut tape.rates),
+            (&flow.jump, &mut tape.jumps),
+            (&flow.guards, &mut tape.guards),
+        ] {
             if let Some(stage) = stage {
                 machine.collect(stage, &mut frames.values, frames.count, &mut gradient.sums);
             }

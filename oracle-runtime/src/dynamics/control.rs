@@ -1,6 +1,6 @@
 //! Chooses each lane's step size, and interpolates the rows that a step passes.
 
-use oracle_abi::Stage;
+use oracle_abi::{Solver, Stage};
 
 use super::scheme::results;
 use super::stepper::Stepper;
@@ -14,24 +14,44 @@ use crate::kernels::widely;
 const NOISE_AFTER: usize = 2000;
 
 impl<T: Real> Stepper<T> {
+    /// Returns `false` if it pauses at a full tape.
     pub(super) fn cross_adaptively<const W: usize>(
         &mut self,
         machine: &mut Machine<T>,
         scene: &Scene<T>,
         rates: &Stage,
-        leg: usize,
-    ) -> Result<(), Failure> {
-        let mut attempts = 0;
+    ) -> Result<bool, Failure> {
+        let is_guarded = !self.watch.guards.is_empty();
+        let is_fixed = self.scheme.tableau.error.is_empty();
+        if let (Solver::Rk4 { steps }, 0) = (scene.model.settings.solver, self.position.attempts) {
+            for (lane, pace) in self.lanes.iter().zip(&mut self.controller.paces) {
+                pace.proposal = (1.0 + 1e-9) * (lane.end - lane.time) / steps as f64;
+                pace.most_steps += steps;
+            }
+        }
         while self.propose(scene) {
-            attempts += 1;
+            if self.position.attempts > 0 && self.is_full() {
+                return Ok(false);
+            }
+            self.position.attempts += 1;
             let first = self.tape.rates.count;
             self.controller.paces.iter_mut().for_each(|pace| pace.error = 0.0);
-            if self.measure::<W>(machine, scene, rates, first, attempts > NOISE_AFTER)
-                && self.recording
+            if is_fixed {
+                self.attempt::<W>(machine, scene, rates, first);
+            } else if self.measure::<W>(
+                machine,
+                scene,
+                rates,
+                first,
+                self.position.attempts > NOISE_AFTER,
+            ) && self.recording
                 && self.rests(rates, first)
             {
                 self.measure_twin::<W>(machine, scene, rates, first);
                 self.attempt::<W>(machine, scene, rates, first);
+            }
+            if is_guarded {
+                self.evaluate_guards(machine, scene, true);
             }
             // The frames of a failed lane must not reach the tape, so then no lane moves.
             let any_failed = self.controller.paces.iter().any(|pace| pace.error.is_nan());
@@ -43,9 +63,17 @@ impl<T: Real> Stepper<T> {
                 if self.lanes[l].size == 0.0 || any_failed && !error.is_nan() {
                     continue;
                 }
-                self.adapt(l)?;
-                if error <= 1.0 {
-                    any_stiff |= self.watch_stability(scene, rates, first, l)?;
+                self.count_step(l)?;
+                let is_cut = is_guarded && error <= 1.0 && self.must_shorten(l);
+                if is_fixed {
+                    if let Some(state) = self.grid.broken(&self.next, l) {
+                        return Err(self.lanes[l].failure(state, self.broken_rate(rates, l)));
+                    }
+                } else if !is_cut {
+                    self.adapt(rates, l)?;
+                }
+                if error <= 1.0 && !is_cut {
+                    any_stiff |= !is_fixed && self.watch_stability(scene, rates, first, l)?;
                     self.advance(scene, rates, l);
                     any_moved = true;
                 } else {
@@ -53,13 +81,31 @@ impl<T: Real> Stepper<T> {
                 }
             }
             if any_moved {
-                self.record(leg, first_reading);
+                self.record(first_reading);
+                if is_guarded {
+                    self.flip(machine, scene, rates)?;
+                }
             }
             if any_stiff {
                 self.turn(true);
             }
         }
-        Ok(())
+        Ok(true)
+    }
+
+    fn count_step(&mut self, l: usize) -> Result<(), Failure> {
+        let pace = &mut self.controller.paces[l];
+        pace.steps += 1;
+        if pace.steps <= pace.most_steps {
+            return Ok(());
+        }
+        let cause = Cause::TooManySteps(pace.most_steps);
+        Err(self.lanes[l].failure(self.controller.worst(self.grid, l), cause))
+    }
+
+    /// Why a lane's last attempt is not finite.
+    fn broken_rate(&self, rates: &Stage, l: usize) -> Cause {
+        self.rootless(rates, self.attempted(rates, self.tape.rates.count), l).unwrap_or(Cause::Rate)
     }
 
     /// Sets each lane's next step. Returns whether any has one left.
@@ -77,6 +123,7 @@ impl<T: Real> Stepper<T> {
             } else {
                 left / (left / pace.proposal).ceil()
             };
+            lane.size = lane.size.min(lane.cap);
             *size = T::of(lane.size);
         }
         self.lanes.iter().any(|lane| lane.size > 0.0)
@@ -171,7 +218,7 @@ impl<T: Real> Stepper<T> {
     }
 
     /// Proposes a lane's next step size from its error.
-    fn adapt(&mut self, l: usize) -> Result<(), Failure> {
+    fn adapt(&mut self, rates: &Stage, l: usize) -> Result<(), Failure> {
         let (lane, pace) = (&self.lanes[l], &mut self.controller.paces[l]);
         let factor = pace.growth.min(10.0);
         pace.proposal = match pace.error {
@@ -181,12 +228,10 @@ impl<T: Real> Stepper<T> {
             1.0.. => lane.size * factor.max(0.1),
             _ => lane.size * 0.25,
         };
-        pace.steps += 1;
         let shortest = (4.0 * f64::EPSILON * lane.time.abs()).max(1e-18 * pace.duration);
         let cause = match pace.error {
-            _ if pace.steps > pace.most_steps => Cause::TooManySteps(pace.most_steps),
             _ if pace.proposal > shortest => return Ok(()),
-            error if error.is_nan() => Cause::Rate,
+            error if error.is_nan() => self.broken_rate(rates, l),
             _ => Cause::Singular,
         };
         Err(lane.failure(self.controller.worst(self.grid, l), cause))
@@ -194,12 +239,10 @@ impl<T: Real> Stepper<T> {
 
     /// Takes a lane's attempted step, and reads the rows within it.
     fn advance(&mut self, scene: &Scene<T>, rates: &Stage, l: usize) {
+        self.keep_roots(rates, l);
         let (grid, lane, times) = (self.grid, &mut self.lanes[l], &scene.data.sheet.time);
-        let reached = if lane.size == lane.stop - lane.time {
-            lane.stop
-        } else {
-            (lane.time + lane.size).min(lane.stop)
-        };
+        let first_row = lane.unread.start;
+        let reached = lane.reach();
         let frames =
             &self.tape.rates.values[self.tape.rates.count * rates.frame + results(rates)..];
         while let Some(row) =
@@ -223,6 +266,9 @@ impl<T: Real> Stepper<T> {
             read.iter_mut()
                 .enumerate()
                 .for_each(|(state, value)| *value += base[state * grid.stride + l]);
+            for &(state, [lower, upper]) in &self.watch.bounded {
+                read[state] = T::of(read[state].f64().clamp(lower, upper));
+            }
             self.tape.readings.push(Reading { lane: l, place, share });
             lane.unread.start += 1;
         }
@@ -231,5 +277,6 @@ impl<T: Real> Stepper<T> {
             self.state[at] = self.next[at];
             self.controller.peaks[at] = self.controller.peaks[at].max(self.next[at].f64().abs());
         }
+        self.recall_roots(scene, l, first_row..self.lanes[l].unread.start);
     }
 }

@@ -16,8 +16,9 @@ const SHARE_OF_PEAK: f64 = 1e-2;
 /// chain rise as high powers of time, which no step resolves in relative terms.
 const NEGLIGIBLE: f64 = 1e-12;
 
+#[derive(Clone)]
 pub struct Controller<T> {
-    rtol: f64,
+    pub rtol: f64,
     pub atol: Option<f64>,
     pub paces: Vec<Pace>,
     /// The largest size that each state has had in each lane.

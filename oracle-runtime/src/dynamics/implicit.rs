@@ -3,14 +3,15 @@
 
 use oracle_abi::{Model, SLACK, Stage};
 
+use super::feeds::pass_roots;
 use super::lanes::{Grid, Terms};
-use super::lu::Systems;
 use super::scheme::results;
 use super::stepper::Stepper;
 use super::tableau::ESDIRK4;
 use crate::Real;
 use crate::aligned::Aligned;
 use crate::engine::{Machine, Scene};
+use crate::lu::Systems;
 
 const MOST_ITERATIONS: usize = 10;
 /// A stage is solved to this share of the step's tolerance.
@@ -133,6 +134,7 @@ impl<T: Real> Stepper<T> {
                 grid.copy::<T, W>(grid.states, at, frame);
                 scheme.feed::<W>(grid, scene, lanes, (held, ramps), stage, &mut frame[length..]);
                 machine.run(rates.forward, frame, &mut [], grid.count);
+                pass_roots(rates, grid, frame, held);
             };
             if stage == 0 {
                 evaluate(state, frame);

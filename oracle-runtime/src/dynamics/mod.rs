@@ -6,11 +6,14 @@
 //! differentiated.
 
 mod adjoint;
+mod checkpoints;
 mod control;
 mod errors;
+mod feeds;
+mod flips;
+mod guards;
 mod implicit;
 mod lanes;
-mod lu;
 mod scheme;
 mod sensitivity;
 mod stability;
@@ -49,6 +52,10 @@ pub enum Cause {
     /// No step is short enough.
     Singular,
     TooManySteps(usize),
+    /// The unknown at this place has no root.
+    Root(usize),
+    /// Each side of a condition drives the state back to the other.
+    Chatter,
     /// The equations are too stiff for `f32`.
     Precision,
 }
@@ -80,6 +87,13 @@ impl Failure {
             Cause::Singular => (
                 format!("the solver cannot get past `{state}`{at}"),
                 "it may grow without bound there, or change faster than so large a time can resolve",
+            ),
+            Cause::Root(unknown) => return crate::roots::no_root(model, unknown, &at),
+            Cause::Chatter => (
+                format!(
+                    "a condition in the rate of `{state}` chatters{at}: each of its sides leads straight back to the other"
+                ),
+                "smooth the switch with `tanh` or `sigmoid`, or give the state bounds if it should rest there",
             ),
             Cause::Precision => {
                 (format!("the equations are too stiff for `f32`{at}"), "use `precision = f64;`")

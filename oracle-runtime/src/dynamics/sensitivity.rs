@@ -4,8 +4,9 @@
 
 use oracle_abi::{Addend, Feed, Form, Model, Product, SLACK, Size, Stage};
 
+use super::feeds::leg_of;
 use super::scheme::explicit_tableau;
-use super::stepper::{Stepper, leg_of};
+use super::stepper::Stepper;
 use super::tableau::{ESDIRK4, MOST_STAGES};
 use super::tape::Event;
 use crate::Real;
@@ -157,6 +158,18 @@ impl<T: Real> Stepper<T> {
         mut visit: impl FnMut(&mut Sensitivities<'a, T>, usize, &[T], &[T]),
     ) {
         self.reserve_sensitivities(chain.scene.model, chain.columns);
+        for segment in 0..self.segments() {
+            self.replay(chain.machine, chain.scene, segment);
+            self.follow_tape(chain, &mut visit, segment == 0);
+        }
+    }
+
+    fn follow_tape<'a>(
+        &mut self,
+        chain: &mut Sensitivities<'a, T>,
+        visit: &mut impl FnMut(&mut Sensitivities<'a, T>, usize, &[T], &[T]),
+        has_start: bool,
+    ) {
         let (flow, states, scene) = (&*self.scheme.flow, self.grid.states, chain.scene);
         let width = chain.columns.width();
         let length = states * width;
@@ -177,9 +190,9 @@ impl<T: Real> Stepper<T> {
             };
 
         let tape = &mut self.tape;
-        if scene.start.is_some() {
+        if has_start && scene.start.is_some() {
             identity(parts, states, chain.columns.width());
-        } else {
+        } else if has_start {
             chain.push(&flow.start, &mut tape.start, row_of(0), all(), &[], parts);
         }
         let mut read = |chain: &mut Sensitivities<'a, T>, place: usize, derivatives: &[T]| {
@@ -208,6 +221,25 @@ impl<T: Real> Stepper<T> {
                         parts,
                         combined,
                     );
+                }
+                Event::Flips { leg, frame, flips } => {
+                    let stage = flow.guards.as_ref().expect("it made this event");
+                    let frame = &mut tape.guards.values[frame * stage.frame..];
+                    combined[..length].copy_from_slice(&parts[..length]);
+                    let (before, moved) = parts.split_at_mut(length + SLACK);
+                    for (flip, kicks) in tape.flips[flips.clone()]
+                        .iter()
+                        .zip(tape.kicks[flips.start * states..].chunks_exact(states))
+                    {
+                        let gap = std::iter::once((self.watch.guards.len() + flip.guard, T::ONE));
+                        chain.push(stage, frame, row_of(*leg), gap, before, moved);
+                        multiply(
+                            &product(Addend::Accumulate, states, 1, width),
+                            kicks,
+                            moved,
+                            combined,
+                        );
+                    }
                 }
                 Event::Step { leg, frames, sizes, readings, implicit } => {
                     let tableau = if *implicit {

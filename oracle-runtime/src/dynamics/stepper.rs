@@ -3,21 +3,26 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use oracle_abi::{Feed, Flow, Model, SLACK, Solver, Stage};
+use oracle_abi::{Flow, Model, SLACK, Solver, Stage};
 
+use super::checkpoints::{Checkpoints, Position};
 use super::errors::Controller;
+use super::feeds::{Carried, feed, leg_of, pass_roots, root_slots};
+use super::guards::Watch;
 use super::implicit::{Implicit, MOST_STATES};
 use super::lanes::Grid;
 use super::scheme::{Scheme, explicit_tableau, results};
 use super::tableau::ESDIRK4;
 use super::tape::{Event, Reading, Tape};
-use super::timeline::Leg;
 use super::{Cause, Failure};
 use crate::Real;
 use crate::aligned::Aligned;
 use crate::engine::{Machine, Scene};
 use crate::kernels::{lane_multiple, widely};
 use crate::real::all_finite;
+
+/// The flips of guards that a reserved tape has room for.
+const FLIPS: usize = 64;
 
 #[derive(Clone, Default)]
 pub struct Lane {
@@ -34,6 +39,8 @@ pub struct Lane {
     pub stop: f64,
     /// The step that it is about to take.
     pub size: f64,
+    /// The longest step that the guards allow.
+    pub cap: f64,
 }
 
 pub struct Stepper<T> {
@@ -45,6 +52,10 @@ pub struct Stepper<T> {
     pub(super) lanes: Vec<Lane>,
     pub(super) tape: Tape<T>,
     pub(super) controller: Controller<T>,
+    pub(super) watch: Watch<T>,
+    pub(super) carried: Carried<T>,
+    pub(super) position: Position,
+    pub(super) checkpoints: Checkpoints<T>,
     /// Whether the tape outlasts each step.
     pub(super) recording: bool,
     pub(super) state: Vec<T>,
@@ -73,6 +84,7 @@ impl<T: Real> Stepper<T> {
             Scheme::new(model, flow, tableau),
             solver == Solver::Automatic && grid.states <= MOST_STATES,
         );
+        let watch = Watch::new(model, flow, grid);
         Stepper {
             spare: may_turn.then(|| Scheme::new(model, flow, &ESDIRK4)),
             implicit: None,
@@ -80,6 +92,13 @@ impl<T: Real> Stepper<T> {
             lanes: Vec::new(),
             tape: Tape::default(),
             controller: Controller::new(model.settings.solver, grid),
+            carried: Carried {
+                roots: vec![T::ZERO; model.unknowns.len() * grid.stride],
+                modes: vec![T::ZERO; watch.guards.len() * grid.stride],
+            },
+            watch,
+            position: Position::default(),
+            checkpoints: Checkpoints::default(),
             recording: false,
             state: vec![T::ZERO; grid.len()],
             next: vec![T::ZERO; grid.len()],
@@ -105,6 +124,11 @@ impl<T: Real> Stepper<T> {
         tape.start.reserve(flow.start.frame + SLACK);
         tape.jumps.values.reserve(flow.jump.as_ref().map_or(0, |jump| jump.frame) + SLACK);
         tape.rates.values.reserve(step * steps + SLACK);
+        if let Some(guards) = &flow.guards {
+            tape.guards.values.reserve(FLIPS * guards.frame + SLACK);
+            tape.flips.reserve(FLIPS);
+            tape.kicks.reserve(FLIPS * self.grid.states);
+        }
         tape.events.reserve(steps);
         tape.sizes.reserve(steps);
         tape.readings.reserve(2);
@@ -122,8 +146,6 @@ impl<T: Real> Stepper<T> {
         recording: bool,
     ) -> Result<(), Failure> {
         self.recording = recording;
-        self.turn(false);
-        self.tape.clear();
         self.lanes.clear();
         self.rows.clear();
         for &experiment in experiments {
@@ -137,12 +159,28 @@ impl<T: Real> Stepper<T> {
             self.rows.extend(rows.start as u32..rows.end as u32);
         }
         self.states.resize(self.rows.len() * self.grid.states, T::ZERO);
+        self.grid.count =
+            experiments.len().next_multiple_of(lane_multiple::<T>()).min(self.grid.stride);
+        self.in_segments(machine, scene)
+    }
+
+    pub(super) fn rewind(&mut self) {
+        self.turn(false);
+        self.position = Position::default();
         self.sizes.fill(T::ZERO);
+        self.carried.roots.fill(T::of(f64::NAN));
+    }
+
+    /// Goes on from its position with an empty tape. Returns `false` if it pauses at a full one.
+    pub(super) fn resume(
+        &mut self,
+        machine: &mut Machine<T>,
+        scene: &Scene<T>,
+    ) -> Result<bool, Failure> {
+        self.tape.clear();
         if self.grid.stride == 1 {
-            self.grid.count = 1;
             self.run::<1>(machine, scene)
         } else {
-            self.grid.count = experiments.len().next_multiple_of(lane_multiple::<T>());
             self.run::<4>(machine, scene)
         }
     }
@@ -160,47 +198,70 @@ impl<T: Real> Stepper<T> {
         &mut self,
         machine: &mut Machine<T>,
         scene: &Scene<T>,
-    ) -> Result<(), Failure> {
+    ) -> Result<bool, Failure> {
         let flow = self.scheme.flow.clone();
         let legs = self
             .lanes
             .iter()
             .map(|lane| scene.timelines[lane.experiment].legs.len())
             .fold(0, usize::max);
-        for leg in 0..legs {
-            let jumps = self.enter(scene, leg);
-            if leg == 0 {
-                if let Some(state) = scene.start {
-                    self.state.copy_from_slice(state);
-                } else {
-                    self.tape.start.reserve(flow.start.frame + SLACK);
-                    feed(&flow.start, &self.lanes, self.grid, scene, leg, &mut self.tape.start);
-                    machine.run(flow.start.forward, &mut self.tape.start, &mut [], self.grid.count);
-                    self.grid.copy::<T, W>(
-                        self.grid.states,
-                        &self.tape.start[results(&flow.start)..],
-                        &mut self.state,
-                    );
+        for leg in self.position.leg..legs {
+            let is_new = self.position.attempts == 0;
+            if is_new {
+                if self.is_full() {
+                    return Ok(false);
                 }
-                self.check(Cause::Start)?;
-                self.controller.reset(&self.lanes, scene, &self.state);
-            }
-            if let Some(jump) = flow.jump.as_ref().filter(|_| jumps) {
-                self.jump::<W>(machine, scene, jump, leg)?;
+                let jumps = self.enter(scene, leg);
+                if leg == 0 {
+                    self.start::<W>(machine, scene, &flow.start)?;
+                }
+                if let Some(jump) = flow.jump.as_ref().filter(|_| jumps) {
+                    self.jump::<W>(machine, scene, jump, leg)?;
+                }
             }
             if let Some(rates) =
                 flow.rates.as_ref().filter(|_| self.lanes.iter().any(|lane| lane.time < lane.end))
             {
-                self.hold(scene, rates, leg);
-                match scene.model.settings.solver {
-                    Solver::Rk4 { steps } => {
-                        self.cross_in_steps::<W>(machine, scene, rates, leg, steps)?
+                if is_new {
+                    self.lock_guards(machine, scene);
+                    self.hold(scene, rates);
+                }
+                let has_crossed = match scene.model.settings.solver {
+                    Solver::Rk4 { steps } if flow.guards.is_none() => {
+                        self.cross_in_steps::<W>(machine, scene, rates, steps)?
                     }
-                    _ => self.cross_adaptively::<W>(machine, scene, rates, leg)?,
+                    _ => self.cross_adaptively::<W>(machine, scene, rates)?,
+                };
+                if !has_crossed {
+                    return Ok(false);
                 }
             }
-            self.read_at_end();
+            self.read_at_end(scene);
+            self.position = Position { leg: leg + 1, attempts: 0 };
         }
+        Ok(true)
+    }
+
+    fn start<const W: usize>(
+        &mut self,
+        machine: &mut Machine<T>,
+        scene: &Scene<T>,
+        start: &Stage,
+    ) -> Result<(), Failure> {
+        if let Some(state) = scene.start {
+            self.state.copy_from_slice(state);
+        } else {
+            self.tape.start.reserve(start.frame + SLACK);
+            feed(start, &self.lanes, self.grid, scene, (0, &self.carried), &mut self.tape.start);
+            machine.run(start.forward, &mut self.tape.start, &mut [], self.grid.count);
+            self.grid.copy::<T, W>(
+                self.grid.states,
+                &self.tape.start[results(start)..],
+                &mut self.state,
+            );
+        }
+        self.check(Cause::Start, start, &self.tape.start)?;
+        self.controller.reset(&self.lanes, scene, &self.state);
         Ok(())
     }
 
@@ -208,7 +269,7 @@ impl<T: Real> Stepper<T> {
     fn enter(&mut self, scene: &Scene<T>, leg: usize) -> bool {
         let mut jumps = false;
         for lane in &mut self.lanes {
-            lane.time = lane.end;
+            (lane.time, lane.cap) = (lane.end, f64::INFINITY);
             if let Some(leg) = scene.timelines[lane.experiment].legs.get(leg) {
                 (lane.row, lane.time, lane.end, lane.unread) =
                     (leg.row, leg.start, leg.end, leg.reaches.clone());
@@ -229,18 +290,21 @@ impl<T: Real> Stepper<T> {
         frames.values.reserve((frames.count + 1) * jump.frame + SLACK);
         let frame = &mut frames.values[frames.count * jump.frame..];
         grid.copy::<T, W>(grid.states, &self.state, frame);
-        feed(jump, &self.lanes, grid, scene, leg, &mut frame[grid.len()..]);
+        feed(jump, &self.lanes, grid, scene, (leg, &self.carried), &mut frame[grid.len()..]);
         machine.run(jump.forward, frame, &mut [], grid.count);
         grid.copy::<T, W>(grid.states, &frame[results(jump)..], &mut self.state);
+        let frame = frames.count;
+        self.check(Cause::Jump, jump, &self.tape.jumps.values[frame * jump.frame..][..jump.frame])?;
         if self.recording {
-            self.tape.events.push(Event::Jump { leg, frame: frames.count });
-            frames.count += 1;
+            self.tape.events.push(Event::Jump { leg, frame });
+            self.tape.jumps.count += 1;
         }
-        self.check(Cause::Jump)
+        Ok(())
     }
 
-    fn hold(&mut self, scene: &Scene<T>, rates: &Stage, leg: usize) {
-        feed(rates, &self.lanes, self.grid, scene, leg, &mut self.held);
+    pub(super) fn hold(&mut self, scene: &Scene<T>, rates: &Stage) {
+        let leg = self.position.leg;
+        feed(rates, &self.lanes, self.grid, scene, (leg, &self.carried), &mut self.held);
         let sheet = &scene.data.sheet;
         for (&(_, column), ramps) in
             self.scheme.moving.iter().zip(self.ramps.chunks_mut(self.grid.stride))
@@ -254,26 +318,61 @@ impl<T: Real> Stepper<T> {
         }
     }
 
+    /// Returns `false` if it pauses at a full tape.
     fn cross_in_steps<const W: usize>(
         &mut self,
         machine: &mut Machine<T>,
         scene: &Scene<T>,
         rates: &Stage,
-        leg: usize,
         steps: usize,
-    ) -> Result<(), Failure> {
-        for (lane, size) in self.lanes.iter_mut().zip(&mut self.sizes) {
-            lane.size = (lane.end - lane.time) / steps as f64;
-            *size = T::of(lane.size);
+    ) -> Result<bool, Failure> {
+        if self.position.attempts == 0 {
+            for (lane, size) in self.lanes.iter_mut().zip(&mut self.sizes) {
+                lane.size = (lane.end - lane.time) / steps as f64;
+                *size = T::of(lane.size);
+            }
         }
-        for _ in 0..steps {
-            self.attempt::<W>(machine, scene, rates, self.tape.rates.count);
+        while self.position.attempts < steps {
+            if self.position.attempts > 0 && self.is_full() {
+                return Ok(false);
+            }
+            self.position.attempts += 1;
+            let first = self.tape.rates.count;
+            self.attempt::<W>(machine, scene, rates, first);
             std::mem::swap(&mut self.state, &mut self.next);
-            self.check(Cause::Rate)?;
-            self.record(leg, self.tape.readings.len());
+            self.check(Cause::Rate, rates, self.attempted(rates, first))?;
+            self.record(self.tape.readings.len());
             self.lanes.iter_mut().for_each(|lane| lane.time += lane.size);
+            if !rates.roots.is_empty() {
+                (0..self.lanes.len()).for_each(|l| self.keep_roots(rates, l));
+            }
         }
-        Ok(())
+        Ok(true)
+    }
+
+    /// The frames of the last attempt.
+    #[inline(always)]
+    pub(super) fn attempted(&self, rates: &Stage, first: usize) -> &[T] {
+        &self.tape.rates.values[first * rates.frame..][..self.scheme.stages.len() * rates.frame]
+    }
+
+    /// Takes the roots at the end of a lane's accepted step.
+    #[inline]
+    pub(super) fn keep_roots(&mut self, rates: &Stage, l: usize) {
+        for (unknown, feed, _) in root_slots(rates) {
+            self.carried.roots[unknown * self.grid.stride + l] =
+                self.held[feed * self.grid.stride + l];
+        }
+    }
+
+    /// The first unknown that has no root in a lane of some frames, where the state is finite.
+    pub(super) fn rootless(&self, stage: &Stage, frames: &[T], l: usize) -> Option<Cause> {
+        let is_sound = |frame: &&[T]| stage.states == 0 || self.grid.broken(frame, l).is_none();
+        frames.chunks_exact(stage.frame).filter(is_sound).find_map(|frame| {
+            let rootless =
+                stage.roots.iter().find(|&&(_, offset)| frame[offset + l].f64().is_nan());
+            rootless.map(|&(unknown, _)| Cause::Root(unknown))
+        })
     }
 
     /// Evaluates the stages of a step in the frames from `first` on, and leaves its result in `next`.
@@ -285,6 +384,12 @@ impl<T: Real> Stepper<T> {
         rates: &Stage,
         first: usize,
     ) {
+        // A rejected attempt may have strayed to other roots.
+        for (unknown, feed, _) in root_slots(rates) {
+            let (stride, lanes) = (self.grid.stride, self.lanes.len());
+            self.held[feed * stride..][..lanes]
+                .copy_from_slice(&self.carried.roots[unknown * stride..][..lanes]);
+        }
         if self.scheme.tableau.is_implicit() {
             self.attempt_implicitly::<W>(machine, scene, rates, first);
         } else if W == 1 {
@@ -320,6 +425,7 @@ impl<T: Real> Stepper<T> {
             );
             grid.combine::<T, W>(Some(&self.state), &self.sizes, terms, earlier, frame);
             machine.run(rates.forward, frame, &mut [], grid.count);
+            pass_roots(rates, grid, frame, &mut self.held);
         }
         grid.combine::<T, W>(
             Some(&self.state),
@@ -332,7 +438,7 @@ impl<T: Real> Stepper<T> {
 
     /// Keeps the step that was just attempted, with the readings from `first_reading` on.
     #[inline]
-    pub(super) fn record(&mut self, leg: usize, first_reading: usize) {
+    pub(super) fn record(&mut self, first_reading: usize) {
         let tape = &mut self.tape;
         if !self.recording {
             return tape.readings.clear();
@@ -344,7 +450,7 @@ impl<T: Real> Stepper<T> {
                 + if readings.is_empty() { tableau.b.len() } else { tableau.c.len() };
         tape.rates.count = frames.end;
         tape.events.push(Event::Step {
-            leg,
+            leg: self.position.leg,
             frames,
             sizes: tape.sizes.len(),
             readings,
@@ -353,7 +459,11 @@ impl<T: Real> Stepper<T> {
         tape.sizes.extend(self.sizes.iter().copied());
     }
 
-    fn read_at_end(&mut self) {
+    fn read_at_end(&mut self, scene: &Scene<T>) {
+        if !self.carried.roots.is_empty() {
+            (0..self.lanes.len())
+                .for_each(|l| self.recall_roots(scene, l, self.lanes[l].unread.clone()));
+        }
         let Grid { states, stride, .. } = self.grid;
         let (first, now, read) = (self.tape.readings.len(), &self.state[..], &mut self.states[..]);
         for (l, lane) in self.lanes.iter_mut().enumerate() {
@@ -375,8 +485,16 @@ impl<T: Real> Stepper<T> {
         }
     }
 
+    /// Has these rows' outputs start from a lane's roots, so that they stay on its branch.
+    pub(super) fn recall_roots(&self, scene: &Scene<T>, l: usize, rows: Range<usize>) {
+        for (unknown, roots) in self.carried.roots.chunks_exact(self.grid.stride).enumerate() {
+            rows.clone().for_each(|row| scene.recall.set(row, unknown, roots[l].f64()));
+        }
+    }
+
+    /// Refuses a state that is not finite after a stage ran in these frames.
     #[inline]
-    fn check(&self, cause: Cause) -> Result<(), Failure> {
+    fn check(&self, cause: Cause, stage: &Stage, frames: &[T]) -> Result<(), Failure> {
         if self.grid.stride > 1
             && widely(
                 #[inline(always)]
@@ -389,9 +507,11 @@ impl<T: Real> Stepper<T> {
             .lanes
             .iter()
             .enumerate()
-            .find_map(|(l, lane)| Some((lane, self.grid.broken(&self.state, l)?)))
+            .find_map(|(l, lane)| Some((l, lane, self.grid.broken(&self.state, l)?)))
         {
-            Some((lane, state)) => Err(lane.failure(state, cause)),
+            Some((l, lane, state)) => {
+                Err(lane.failure(state, self.rootless(stage, frames, l).unwrap_or(cause)))
+            }
             None => Ok(()),
         }
     }
@@ -403,6 +523,16 @@ impl Lane {
         self.first_place + row - self.first_row
     }
 
+    /// When its attempted step ends.
+    #[inline]
+    pub fn reach(&self) -> f64 {
+        if self.size == self.stop - self.time {
+            self.stop
+        } else {
+            (self.time + self.size).min(self.stop)
+        }
+    }
+
     pub fn failure(&self, state: usize, cause: Cause) -> Failure {
         Failure {
             row: self.row.max(self.unread.start.saturating_sub(1)),
@@ -410,47 +540,5 @@ impl Lane {
             state,
             cause,
         }
-    }
-}
-
-/// A lane's leg at this place and `true`, or its last leg if it has finished.
-pub fn leg_of<'s, T>(scene: &'s Scene<T>, lane: &Lane, leg: usize) -> (&'s Leg, bool) {
-    let legs = &scene.timelines[lane.experiment].legs;
-    (&legs[leg.min(legs.len() - 1)], leg < legs.len())
-}
-
-/// Writes a stage's feeds at the start of a leg. Padding lanes repeat the last experiment.
-fn feed<T: Real>(
-    stage: &Stage,
-    lanes: &[Lane],
-    grid: Grid,
-    scene: &Scene<T>,
-    leg: usize,
-    slots: &mut [T],
-) {
-    let sheet = &scene.data.sheet;
-    for (feed, slot) in stage.feeds.iter().zip(slots.chunks_mut(grid.stride)) {
-        let (own, padding) = slot[..grid.count].split_at_mut(lanes.len());
-        let own_lanes = own.iter_mut().zip(lanes);
-        match *feed {
-            Feed::Column(column) => {
-                let values = &sheet.columns[column][..];
-                own_lanes.for_each(|(value, lane)| *value = T::of(values[lane.row]));
-            }
-            Feed::Local(local) => own_lanes.for_each(|(value, lane)| {
-                *value = scene.values[scene.layout.local(sheet, local, lane.row)]
-            }),
-            Feed::Time => {
-                own_lanes.for_each(|(value, lane)| *value = T::of(leg_of(scene, lane, leg).0.start))
-            }
-            Feed::Counted => own_lanes.for_each(|(value, lane)| {
-                let (leg, is_running) = leg_of(scene, lane, leg);
-                *value = T::from(is_running && leg.jumps);
-            }),
-            Feed::Switch(switch) => own_lanes.for_each(|(value, lane)| {
-                *value = T::from(leg_of(scene, lane, leg).0.switches >> switch & 1 == 1);
-            }),
-        }
-        padding.fill(if *feed == Feed::Counted { T::ZERO } else { own[lanes.len() - 1] });
     }
 }

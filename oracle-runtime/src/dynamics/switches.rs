@@ -128,10 +128,10 @@ impl<T: Real> Sampler<'_, T> {
                 let time = time_at(span, sample, SAMPLES - 1);
                 *value = T::of(match *feed {
                     Feed::Column(column) if is_linear(self.model, column) => {
-                        sheet.columns[column][leg.row]
-                            + leg.slope(sheet, column) * (time - sheet.time[leg.row])
+                        leg.interpolate(sheet, column, time)
                     }
                     Feed::Column(column) => sheet.columns[column][leg.row],
+                    Feed::Root(_) => f64::NAN,
                     _ => time,
                 });
             }

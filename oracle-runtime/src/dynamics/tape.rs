@@ -13,6 +13,10 @@ pub struct Tape<T> {
     pub start: Aligned<T>,
     pub rates: Frames<T>,
     pub jumps: Frames<T>,
+    pub guards: Frames<T>,
+    pub flips: Vec<Flip>,
+    /// For each flip, by how much the state after it moves with its guard's gap.
+    pub kicks: Vec<T>,
 }
 
 /// The frames of one stage, one after the other.
@@ -35,6 +39,12 @@ pub enum Event {
         readings: Range<usize>,
         implicit: bool,
     },
+    /// Some guards flip. The frame is that of the guards just before.
+    Flips {
+        leg: usize,
+        frame: usize,
+        flips: Range<usize>,
+    },
     /// Rows that read the state as it is.
     Read(Range<usize>),
 }
@@ -48,6 +58,12 @@ pub struct Reading {
     pub share: f64,
 }
 
+#[derive(Clone, Copy)]
+pub struct Flip {
+    pub lane: usize,
+    pub guard: usize,
+}
+
 impl<T> Tape<T> {
     pub fn clear(&mut self) {
         self.events.clear();
@@ -55,5 +71,8 @@ impl<T> Tape<T> {
         self.sizes.clear();
         self.rates.count = 0;
         self.jumps.count = 0;
+        self.guards.count = 0;
+        self.flips.clear();
+        self.kicks.clear();
     }
 }

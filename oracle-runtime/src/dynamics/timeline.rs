@@ -38,6 +38,10 @@ impl Timeline {
 }
 
 impl Leg {
+    pub fn interpolate(&self, sheet: &Sheet, column: usize, time: f64) -> f64 {
+        sheet.columns[column][self.row] + self.slope(sheet, column) * (time - sheet.time[self.row])
+    }
+
     /// How fast an interpolated input changes.
     pub fn slope(&self, sheet: &Sheet, column: usize) -> f64 {
         let (row, time, values) = (self.row, &sheet.time, &sheet.columns[column]);
@@ -52,7 +56,7 @@ impl Leg {
 }
 
 pub fn is_linear(model: &Model, column: usize) -> bool {
-    matches!(model.columns[column], Column::Input { input, .. } if model.inputs[input].kind == InputKind::Linear)
+    matches!(model.columns.get(column), Some(&Column::Input { input, .. }) if model.inputs[input].kind == InputKind::Linear)
 }
 
 pub fn timelines<T: Real>(
@@ -90,8 +94,8 @@ impl Timeline {
         let dynamics =
             model.program.dynamics.as_ref().expect("only a dynamic model has a timeline");
         let (flow, sheet) = (&dynamics.single, &data.sheet);
-        let feeds =
-            flow.rates.iter().flat_map(|rates| &rates.feeds).chain(&dynamics.switches.feeds);
+        let stages = flow.rates.iter().chain(&flow.guards).chain([&dynamics.switches]);
+        let feeds = stages.flat_map(|stage| &stage.feeds);
         // An equation that reads the time may change fast where the state does not show it yet.
         let reads_time = flow.rates.iter().any(|rates| rates.feeds.contains(&Feed::Time));
         let may_pass_rows =
@@ -108,7 +112,7 @@ impl Timeline {
                 Feed::Local(local) => {
                     layout.local(sheet, local, leg.row) == layout.local(sheet, local, next.row)
                 }
-                Feed::Time | Feed::Counted | Feed::Switch(_) => true,
+                _ => true,
             };
             may_pass_rows
                 && leg.end > leg.start

@@ -2,10 +2,10 @@
 
 use oracle_abi::{Points as Kind, Stage};
 
-use super::rows::{Points, result};
 use super::{Engine, Machine};
 use crate::data::Sheet;
 use crate::dynamics::Failure;
+use crate::roots::no_root;
 use crate::{Error, Real, Result, Values};
 
 impl<T: Real> Engine<'_, T> {
@@ -56,27 +56,47 @@ impl<T: Real> Engine<'_, T> {
     ) -> Vec<Vec<f64>> {
         self.prepare(values);
         let (scene, worker) = (self.binding.scene(values), &mut self.crew.workers[0]);
-        let sheet = sheet.unwrap_or(&scene.data.sheet);
-        let rows: Vec<u32> = (0..sheet.len() as u32).collect();
-        let mut columns: Vec<Vec<f64>> =
-            (0..stage.results).map(|_| Vec::with_capacity(rows.len())).collect();
-        for (_, block) in (Points { sheet, rows: &rows, states }).blocks(stage) {
-            block.evaluate(stage, &mut worker.machine, &scene, &mut worker.frame);
-            for (place, column) in columns.iter_mut().enumerate() {
-                column.extend(
-                    result(stage, &worker.frame, place)[..block.rows.len()]
-                        .iter()
-                        .map(|value| value.f64()),
-                );
-            }
-        }
-        columns
+        worker.columns(stage, &scene, sheet.unwrap_or(&scene.data.sheet), states)
     }
 
     /// The outputs and the shown quantities at each row.
     pub fn predict(&mut self, values: &[T]) -> Result<Vec<Vec<f64>>> {
         let states = self.states(values).map_err(|failure| self.explain(failure))?;
-        Ok(self.evaluate(&self.binding.model.program.predict, None, values, &states))
+        let columns = self.evaluate(&self.binding.model.program.predict, None, values, &states);
+        let fails = |row: usize| columns.iter().any(|column| !column[row].is_finite());
+        self.check_roots(values, &states, fails).map(|()| columns)
+    }
+
+    /// Refuses the first row that `fails` and in which an unknown has no root.
+    fn check_roots(
+        &mut self,
+        values: &[T],
+        states: &[T],
+        fails: impl Fn(usize) -> bool,
+    ) -> Result<()> {
+        let model = self.binding.model;
+        let rows = if model.unknowns.is_empty() {
+            Vec::new()
+        } else {
+            self.binding.data.rows_where(fails)
+        };
+        if rows.is_empty() {
+            return Ok(());
+        }
+        let (roots, data) =
+            (self.evaluate(&model.program.unknowns, None, values, states), &self.binding.data);
+        let rootless = |row: usize| {
+            let lacks = |&unknown: &usize| {
+                !roots[unknown][row].is_finite()
+                    && model.unknowns[unknown]
+                        .needs
+                        .iter()
+                        .all(|&column| !data.sheet.columns[column][row].is_nan())
+            };
+            let error = no_root(model, (0..roots.len()).find(lacks)?, "");
+            Some(Error { help: error.help, ..data.fault(row, error.message) })
+        };
+        rows.into_iter().find_map(|row| rootless(row as usize)).map_or(Ok(()), Err)
     }
 
     /// The objective and its gradient, or an error that says where either is not finite.
@@ -132,7 +152,8 @@ impl<T: Real> Engine<'_, T> {
                 .help(help));
             }
             if domain.points == Kind::Rows {
-                let predictions = self.predict(values)?;
+                self.check_roots(values, &states, |row| row == point)?;
+                let predictions = self.evaluate(&model.program.predict, None, values, &states);
                 let names = model
                     .outputs
                     .iter()

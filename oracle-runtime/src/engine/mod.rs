@@ -20,6 +20,7 @@ use oracle_abi::{Functions, Model, Points as Kind, SLACK};
 
 use crate::data::Dataset;
 use crate::dynamics::{Failure, Timeline, timelines};
+use crate::roots::Recall;
 use crate::{Real, Result};
 use domains::Extent;
 use shards::{Crew, divide};
@@ -34,6 +35,7 @@ pub struct Scene<'a, T> {
     pub data: &'a Dataset,
     pub layout: &'a Layout,
     pub timelines: &'a [Timeline],
+    pub recall: &'a Recall,
     /// All learned values, in the order of the layout.
     pub values: &'a [T],
     /// The state that one experiment starts from, in place of the model's.
@@ -47,6 +49,9 @@ pub struct Binding<'a> {
     pub layout: Layout,
     timelines: Vec<Timeline>,
     extents: Vec<Extent>,
+    /// In a dynamic model, the roots that the simulation has followed. In a static one, those of
+    /// the last step of a descent.
+    recall: Recall,
     /// The rows that count or, in a dynamic model, the experiments.
     pub units: Vec<u32>,
     /// How many cells each term sums.
@@ -73,6 +78,7 @@ impl Binding<'_> {
             data: &self.data,
             layout: &self.layout,
             timelines: &self.timelines,
+            recall: &self.recall,
             values,
             start: None,
         }
@@ -99,12 +105,28 @@ impl<'a, T: Real> Engine<'a, T> {
     pub fn new(
         model: &'a Model,
         functions: &'a Arc<dyn Functions<T>>,
-        data: Dataset,
+        mut data: Dataset,
     ) -> Result<Self> {
         let (program, layout) = (&model.program, Layout::new(model, &data));
         let mut crew = Crew::new(model, functions);
-        let machine = &mut crew.workers[0].machine;
-        machine.once(program.once.prepare, &mut []);
+        let (worker, mut recall) = (&mut crew.workers[0], Recall::default());
+        worker.machine.once(program.once.prepare, &mut []);
+        data.sheet.columns.truncate(model.columns.len());
+        let scene = Scene {
+            model,
+            data: &data,
+            layout: &layout,
+            timelines: &[],
+            recall: &recall,
+            values: &[],
+            start: None,
+        };
+        let derived = worker.columns(&program.derived, &scene, &data.sheet, &[]);
+        data.sheet.columns.extend(derived);
+        if !model.states.is_empty() {
+            recall = Recall::new(data.len(), model.unknowns.len());
+        }
+        let machine = &mut worker.machine;
         let timelines = timelines(model, &data, &layout, machine)?;
         let units = if model.states.is_empty() {
             data.rows_where(|row| data.sheet.counted[row])
@@ -125,7 +147,7 @@ impl<'a, T: Real> Engine<'a, T> {
         }
         Ok(Engine {
             tallies: vec![Tally::new(model, layout.length)],
-            binding: Binding { model, data, layout, timelines, extents, units, counts },
+            binding: Binding { model, data, layout, timelines, extents, recall, units, counts },
             crew,
             weights: vec![T::ZERO; program.terms.len()],
             totals: vec![0.0; program.terms.len()],
@@ -135,6 +157,15 @@ impl<'a, T: Real> Engine<'a, T> {
 
     fn machine(&mut self) -> &mut Machine<T> {
         &mut self.crew.workers[0].machine
+    }
+
+    /// Whether each search for a root starts from the row's last one. That suits small steps alone:
+    /// after a large one it could find another root than the guess leads to.
+    pub fn follow_roots(&mut self, follows: bool) {
+        let Binding { model, data, recall, .. } = &mut self.binding;
+        if model.states.is_empty() {
+            *recall = Recall::new(if follows { data.len() } else { 0 }, model.unknowns.len());
+        }
     }
 
     pub fn set_scales(&mut self, scales: &[f64]) {

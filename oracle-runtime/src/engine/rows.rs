@@ -101,9 +101,26 @@ impl<'a, T: Real> Points<'a, T> {
                         *lane = scene.values[scene.layout.local(sheet, local, row as usize)]
                     });
                 }
-                Some(Feed::Switch(_)) => unreachable!("only rates read switches"),
+                Some(Feed::Root(unknown)) => slot.iter_mut().zip(rows).for_each(|(lane, &row)| {
+                    *lane = T::of(scene.recall.start(row as usize, unknown))
+                }),
+                Some(Feed::Switch(_) | Feed::Mode(_) | Feed::Slope(_)) => {
+                    unreachable!("only the stepper's stages read these")
+                }
             }
             padding.fill(if feed == Some(Feed::Counted) { T::ZERO } else { slot[0] });
+        }
+    }
+
+    /// Notes the roots of an evaluated stage, if a descent follows them.
+    pub fn follow_roots(self, stage: &Stage, scene: &Scene<T>, frame: &[T]) {
+        for &(unknown, offset) in
+            stage.roots.iter().filter(|_| stage.states == 0 && !scene.recall.is_empty())
+        {
+            self.rows
+                .iter()
+                .zip(&frame[offset..])
+                .for_each(|(&row, root)| scene.recall.follow(row as usize, unknown, root.f64()));
         }
     }
 

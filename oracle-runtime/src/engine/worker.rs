@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use oracle_abi::{Domain, Functions, Model, SLACK};
+use oracle_abi::{Domain, Functions, Model, SLACK, Stage};
 
 use super::rows::{Points, block_length, result, sum};
 use super::{Machine, Scene};
@@ -66,6 +66,30 @@ impl<T: Real> Worker<T> {
         }
     }
 
+    /// Each result of a stage at each point of a sheet.
+    pub fn columns(
+        &mut self,
+        stage: &Stage,
+        scene: &Scene<T>,
+        sheet: &Sheet,
+        states: &[T],
+    ) -> Vec<Vec<f64>> {
+        let rows: Vec<u32> = (0..sheet.len() as u32).take_while(|_| stage.results > 0).collect();
+        let mut columns: Vec<Vec<f64>> =
+            (0..stage.results).map(|_| Vec::with_capacity(rows.len())).collect();
+        for (_, block) in (Points { sheet, rows: &rows, states }).blocks(stage) {
+            block.evaluate(stage, &mut self.machine, scene, &mut self.frame);
+            for (place, column) in columns.iter_mut().enumerate() {
+                column.extend(
+                    result(stage, &self.frame, place)[..block.rows.len()]
+                        .iter()
+                        .map(|value| value.f64()),
+                );
+            }
+        }
+        columns
+    }
+
     /// Simulates experiments block by block, and visits each block.
     pub fn simulate(
         &mut self,
@@ -112,6 +136,7 @@ impl<T: Real> Worker<T> {
                     tally.totals[term] += sum(&result(stage, frame, place)[..count]);
                 }
                 let Some(weights) = weights else { continue };
+                block.follow_roots(stage, scene, frame);
                 for (slot, &term) in machine.work.chunks_exact_mut(stage.stride).zip(&domain.terms)
                 {
                     slot[..count].fill(weights[term]);

@@ -1,9 +1,9 @@
 //! Safe calls of the kernels: each checks its buffers against what its shape reaches.
 
 use fearless_simd::Level;
-use oracle_abi::{Addend, Buffer, Form, KernelCall, Map, Product, SLACK};
+use oracle_abi::{Addend, Buffer, Form, KernelCall, Map, Product, SLACK, System};
 
-use crate::{MapKernel, ProductKernel, Real};
+use crate::{MapKernel, ProductKernel, Real, SystemKernel};
 
 /// The kernel calls of one model.
 pub struct Kernels<T> {
@@ -21,6 +21,7 @@ struct Prepared<T> {
 enum Kernel<T> {
     Product(ProductKernel<T>, Product),
     Map(MapKernel<T>, Map),
+    System(SystemKernel<T>, System),
 }
 
 /// Sizes, offsets and counts stay below this, so that no reach overflows.
@@ -74,6 +75,10 @@ impl<T: Real> Prepared<T> {
                 operands,
                 [1, 2].map(|count| product_reach(&shape, count)),
             ),
+            KernelCall::System(shape, operands) => {
+                assert!(shape.size <= oracle_abi::MOST_UNKNOWNS && shape.stride < 1 << 16);
+                (Kernel::System(T::system_kernel(), shape), operands, [shape.lengths(); 2])
+            }
             KernelCall::Map(shape, [x, y, result]) => (
                 Kernel::Map(T::map_kernel(&shape), shape),
                 [x, y, x, result],
@@ -104,9 +109,9 @@ impl<T: Real> Kernels<T> {
         self.level
     }
 
-    /// Runs a call. The remark is for those who read the generated code.
+    /// Runs a call, and says whether a search must go on. The remark is for those who read the generated code.
     #[inline(always)]
-    pub fn run(&self, _remark: &str, call: usize, buffers: [&mut [T]; 4], count: usize) {
+    pub fn run(&self, _remark: &str, call: usize, buffers: [&mut [T]; 4], count: usize) -> bool {
         let Prepared { kernel, operands, needs } = &self.calls[call];
         let fits =
             |place: usize| buffers[place].len() >= needs[place].0 + needs[place].1 * (count - 1);
@@ -120,7 +125,11 @@ impl<T: Real> Kernels<T> {
             match kernel {
                 Kernel::Product(kernel, shape) => kernel(shape, count, at(0), at(1), at(2), at(3)),
                 Kernel::Map(kernel, shape) => kernel(shape, count, at(0), at(1), at(3)),
+                Kernel::System(kernel, shape) => {
+                    return kernel(shape, count, at(0), at(1), at(2), at(3)) != 0;
+                }
             }
         }
+        false
     }
 }

@@ -34,7 +34,7 @@ mod tests;
 use fearless_simd::{Level, Simd, SimdBase, SimdFloatElement};
 use oracle_abi::{Activation, Addend, Form, Map, Product, SLACK, Size};
 
-use crate::Real;
+use crate::{Real, SystemKernel};
 
 pub(crate) use adam::{AdamStep, Moments};
 
@@ -63,6 +63,7 @@ pub type MapKernel<T> = unsafe extern "C" fn(&Map, usize, *const T, *const T, *m
 pub trait Kernels: Sized {
     fn product_kernel(shape: &Product) -> ProductKernel<Self>;
     fn map_kernel(shape: &Map) -> MapKernel<Self>;
+    fn system_kernel() -> SystemKernel<Self>;
 }
 
 macro_rules! kernels {
@@ -74,6 +75,10 @@ macro_rules! kernels {
 
             fn map_kernel(shape: &Map) -> MapKernel<Self> {
                 map::kernel(Level::new(), shape)
+            }
+
+            fn system_kernel() -> SystemKernel<Self> {
+                crate::roots::kernel
             }
         }
     };

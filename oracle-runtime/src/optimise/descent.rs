@@ -66,6 +66,7 @@ pub fn descend<T: Real>(
     let (mut rate, decay) =
         (plan.rate, plan.final_rate.map_or(1.0, |last| (last / plan.rate).powf(last_step.recip())));
     let mut ending = Ending::Limit;
+    engine.follow_roots(true);
     'epochs: for _ in 0..plan.epochs {
         if batches > 1 && engine.binding.model.settings.shuffle {
             units.shuffle(random);
@@ -109,6 +110,7 @@ pub fn descend<T: Real>(
             break;
         }
     }
+    engine.follow_roots(false);
     // No batch has seen the last step yet.
     if plan.epochs > 0 {
         retreat(&mut current, &previous, |current| {

@@ -30,49 +30,74 @@ impl<T: Real> Systems<T> {
             *entry = if entry.f64().is_finite() { -weight * *entry } else { T::ZERO };
         }
         (0..n).for_each(|row| matrix[row * n + row] += T::ONE);
-        for column in 0..n {
-            let size = |row: usize| matrix[row * n + column].f64().abs();
-            let largest = (column + 1..n)
-                .fold(column, |best, row| if size(row) > size(best) { row } else { best });
-            swaps[column] = largest;
-            if largest != column {
-                (0..n).for_each(|at| matrix.swap(column * n + at, largest * n + at));
-            }
-            let (pivot, below) = matrix[column * n..].split_at_mut(n);
-            pivot[column] = T::ONE / pivot[column];
-            // Networks of reactions leave most entries 0.
-            for row in below.chunks_exact_mut(n).filter(|row| row[column] != T::ZERO) {
-                let factor = row[column] * pivot[column];
-                row[column] = factor;
-                row[column + 1..]
-                    .iter_mut()
-                    .zip(&pivot[column + 1..])
-                    .for_each(|(entry, &other)| *entry -= factor * other);
-            }
-        }
+        factorise(matrix, swaps);
     }
 
     /// Solves in place for `width` right sides, whose rows start `step` apart.
     #[inline(always)]
     pub fn solve(&self, lane: usize, sides: &mut [T], step: usize, width: usize) {
         let n = self.size;
-        let matrix = &self.entries[lane * n * n..][..n * n];
-        for (row, &other) in self.swaps[lane * n..][..n].iter().enumerate() {
-            (0..width).for_each(|at| sides.swap(row * step + at, other * step + at));
+        substitute(
+            &self.entries[lane * n * n..][..n * n],
+            &self.swaps[lane * n..][..n],
+            sides,
+            step,
+            width,
+        );
+    }
+}
+
+/// Replaces a matrix by its factors, with partial pivoting.
+#[inline]
+pub fn factorise<T: Real>(matrix: &mut [T], swaps: &mut [usize]) {
+    let n = swaps.len();
+    for column in 0..n {
+        let size = |row: usize| matrix[row * n + column].f64().abs();
+        let largest = (column + 1..n)
+            .fold(column, |best, row| if size(row) > size(best) { row } else { best });
+        swaps[column] = largest;
+        if largest != column {
+            (0..n).for_each(|at| matrix.swap(column * n + at, largest * n + at));
         }
-        let eliminate = |sides: &mut [T], row: usize, known: std::ops::Range<usize>| {
-            for (other, &factor) in known.clone().zip(&matrix[row * n..][known]) {
-                for at in (0..width).filter(|_| factor != T::ZERO) {
-                    let part = factor * sides[other * step + at];
-                    sides[row * step + at] -= part;
-                }
+        let (pivot, below) = matrix[column * n..].split_at_mut(n);
+        pivot[column] = T::ONE / pivot[column];
+        // Networks of reactions leave most entries 0.
+        for row in below.chunks_exact_mut(n).filter(|row| row[column] != T::ZERO) {
+            let factor = row[column] * pivot[column];
+            row[column] = factor;
+            row[column + 1..]
+                .iter_mut()
+                .zip(&pivot[column + 1..])
+                .for_each(|(entry, &other)| *entry -= factor * other);
+        }
+    }
+}
+
+/// As [`Systems::solve`], given the factors.
+#[inline(always)]
+pub fn substitute<T: Real>(
+    matrix: &[T],
+    swaps: &[usize],
+    sides: &mut [T],
+    step: usize,
+    width: usize,
+) {
+    let n = swaps.len();
+    for (row, &other) in swaps.iter().enumerate() {
+        (0..width).for_each(|at| sides.swap(row * step + at, other * step + at));
+    }
+    let eliminate = |sides: &mut [T], row: usize, known: std::ops::Range<usize>| {
+        for (other, &factor) in known.clone().zip(&matrix[row * n..][known]) {
+            for at in (0..width).filter(|_| factor != T::ZERO) {
+                let part = factor * sides[other * step + at];
+                sides[row * step + at] -= part;
             }
-        };
-        (1..n).for_each(|row| eliminate(sides, row, 0..row));
-        for row in (0..n).rev() {
-            eliminate(sides, row, row + 1..n);
-            sides[row * step..][..width].iter_mut().for_each(|side| *side *= matrix[row * n + row]);
         }
+    };
+    (1..n).for_each(|row| eliminate(sides, row, 0..row));
+    for row in (0..n).rev() {
+        eliminate(sides, row, row + 1..n);
+        sides[row * step..][..width].iter_mut().for_each(|side| *side *= matrix[row * n + row]);
     }
 }
 

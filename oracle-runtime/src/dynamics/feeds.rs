@@ -1,0 +1,82 @@
+//! What the stepper puts into the frames of its stages.
+
+use oracle_abi::{Feed, Stage};
+
+use super::lanes::Grid;
+use super::stepper::Lane;
+use super::timeline::Leg;
+use crate::Real;
+use crate::engine::Scene;
+
+/// What each lane carries from step to step besides its state, as slots.
+#[derive(Clone)]
+pub struct Carried<T> {
+    /// Each unknown's last root, or NaN.
+    pub roots: Vec<T>,
+    pub modes: Vec<T>,
+}
+
+/// A lane's leg at this place and `true`, or its last leg if it has finished.
+pub fn leg_of<'s, T>(scene: &'s Scene<T>, lane: &Lane, leg: usize) -> (&'s Leg, bool) {
+    let legs = &scene.timelines[lane.experiment].legs;
+    (&legs[leg.min(legs.len() - 1)], leg < legs.len())
+}
+
+/// Writes a stage's feeds at the start of a leg. Padding lanes repeat the last experiment.
+pub fn feed<T: Real>(
+    stage: &Stage,
+    lanes: &[Lane],
+    grid: Grid,
+    scene: &Scene<T>,
+    (leg, carried): (usize, &Carried<T>),
+    slots: &mut [T],
+) {
+    let sheet = &scene.data.sheet;
+    for (feed, slot) in stage.feeds.iter().zip(slots.chunks_mut(grid.stride)) {
+        let (own, padding) = slot[..grid.count].split_at_mut(lanes.len());
+        let own_lanes = own.iter_mut().zip(lanes);
+        match *feed {
+            Feed::Column(column) => {
+                let values = &sheet.columns[column][..];
+                own_lanes.for_each(|(value, lane)| *value = T::of(values[lane.row]));
+            }
+            Feed::Local(local) => own_lanes.for_each(|(value, lane)| {
+                *value = scene.values[scene.layout.local(sheet, local, lane.row)]
+            }),
+            Feed::Time => {
+                own_lanes.for_each(|(value, lane)| *value = T::of(leg_of(scene, lane, leg).0.start))
+            }
+            Feed::Counted => own_lanes.for_each(|(value, lane)| {
+                let (leg, is_running) = leg_of(scene, lane, leg);
+                *value = T::from(is_running && leg.jumps);
+            }),
+            Feed::Slope(column) => own_lanes.for_each(|(value, lane)| {
+                *value = T::of(leg_of(scene, lane, leg).0.slope(sheet, column))
+            }),
+            Feed::Root(unknown) => {
+                own.copy_from_slice(&carried.roots[unknown * grid.stride..][..lanes.len()])
+            }
+            Feed::Mode(guard) => {
+                own.copy_from_slice(&carried.modes[guard * grid.stride..][..lanes.len()])
+            }
+            Feed::Switch(switch) => own_lanes.for_each(|(value, lane)| {
+                *value = T::from(leg_of(scene, lane, leg).0.switches >> switch & 1 == 1);
+            }),
+        }
+        padding.fill(if *feed == Feed::Counted { T::ZERO } else { own[lanes.len() - 1] });
+    }
+}
+
+/// Each unknown of a stage, with its place among the last of the feeds, and its offset in a frame.
+pub fn root_slots(stage: &Stage) -> impl Iterator<Item = (usize, usize, usize)> {
+    let first = stage.feeds.len() - stage.roots.len();
+    (first..).zip(&stage.roots).map(|(feed, &(unknown, offset))| (unknown, feed, offset))
+}
+
+/// Has the next evaluation of a stage start from the roots in this frame.
+#[inline(always)]
+pub fn pass_roots<T: Real>(stage: &Stage, grid: Grid, frame: &[T], held: &mut [T]) {
+    for (_, feed, offset) in root_slots(stage) {
+        held[feed * grid.stride..][..grid.count].copy_from_slice(&frame[offset..][..grid.count]);
+    }
+}
