@@ -75,6 +75,41 @@ fn kinetics() {
     assert_recovers(&run("kinetics").0, &[("k1", 0.08), ("k2", 0.02), ("E1", 55.0), ("E2", 72.0)]);
 }
 
+/// An example's learned function, at the arguments that its README tabulates.
+fn assert_learns(values: &str, arguments: &[f64], truth: fn(f64) -> f64) {
+    assert_eq!(column(values).len(), arguments.len());
+    column(values)
+        .into_iter()
+        .zip(arguments)
+        .for_each(|(found, &at)| assert_close(found, truth(at), 0.05));
+}
+
+#[test]
+fn titration() {
+    assert_learns(&run("titration").1, &[4.0, 4.5, 5.0, 5.5], |ph| {
+        0.05 + 0.9 / (1.0 + 10f64.powf(4.9 - ph))
+    });
+}
+
+#[test]
+fn vapour() {
+    assert_learns(&run("vapour").1, &[0.1, 0.3, 0.5], |x| (1.1 - 0.3 * x) * (1.0 - x).powi(2));
+}
+
+#[test]
+fn tank() {
+    let (fit, rates) = run("tank");
+    assert_recovers(&fit, &[("rise", 12.0)]);
+    assert_learns(&rates, &[0.5, 1.0, 2.0], |c| 0.004 / (1.0 + 0.8 * c));
+}
+
+#[test]
+fn radicals() {
+    let (fit, rates) = run("radicals");
+    assert_recovers(&fit, &[("kd", 0.02)]);
+    assert_learns(&rates, &[1.0, 1.5, 2.7], |m| 2e4 / (1.0 + 0.5 * m));
+}
+
 #[test]
 fn classifier() {
     let (fit, predictions) = run("classifier");

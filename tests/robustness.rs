@@ -124,7 +124,6 @@ fn an_objective_without_a_minimum_is_not_called_converged() {
 fn models_without_a_meaning_do_not_compile() {
     for (source, expected) in [
         ("learn f() = dense(1); output x = f();", "needs an argument"),
-        ("time t; state v = 1; der(v) = -sign(v) * (1 + abs(v)); output v;", "`sign` flips"),
         ("param n = 9; output y = 0.5 * n; minimize binomial(y, n);", "number of trials"),
     ] {
         assert!(ml_oracle::compile(source).err().unwrap().to_string().contains(expected));

@@ -192,6 +192,8 @@ pub struct Dynamics {
     /// For each condition on time, whether it holds and the difference of its sides.
     pub switches: Stage,
     pub guards: Vec<Guard>,
+    /// Whether the rates take a root of the state, whose slope may be infinite where a guard flips.
+    pub may_be_steep: bool,
 }
 
 /// A condition in a `der` whose moment of flipping depends on the state or the parameters.

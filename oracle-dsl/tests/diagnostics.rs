@@ -74,6 +74,7 @@ faults! {
     dynamics:
         "time t; state x = 0; output x;"
         "state x = 0; der(x) = 1;"
+        "state x = -1 in [0, inf]; next(x) = x; output x;"
         "time t; state x = 0;\nder(x) = 1;\nnext(x) = 1;"
         "time t; state level = 0; der(levle) = 1;"
         "time t; state x = 0; state y = x; der(x) = 1; der(y) = 1; output x;"
@@ -86,13 +87,20 @@ faults! {
         "train { seed = 1; seed = 2; }"
         "train { precision = f16; }"
         "param k = 1; output y = k; minimize mae(y);\ntrain { optimizer = least_squares(); }";
+    equations:
+        "unknown z = 1; output z;"
+        "input x; unknown a = 1; unknown b = 1; equation a + b = x; output a;"
+        "input x; unknown a = 1;\nequation a = x;\nequation a^2 = x; output a;"
+        "input x; unknown a = 1; unknown b = 1;\nequation a = x;\nequation a^2 = x; output b;"
+        "input x; equation x = 1;"
+        "unknown a = 2 in [0, 1]; equation a = 1;"
+        "unknown a = 1; unknown b = a; equation a = 1; equation b = 1;"
+        "input x; unknown a = 1; equation diff(a * x, x) = 1;"
+        "param k = 1; input x; let r = k * x; output y = k * r; minimize mse(r);";
     unsupported:
-        "unknown z = 1;"
+        "require 1 < 2;"
         "learn f(x) = dense(1) where increasing(x);"
         "learn f(x) = gp(se());"
-        "state x = 1 in [0, inf];"
-        "time t; state x = 1; der(x) = if x > 0 { -1 } else { 0 }; output x;"
-        "param lag = 1; time t; state x = 1; der(x) = if t > lag { -1 } else { 0 }; output x;"
         "train { folds = 5; }"
         "const width = choose(8, 16);";
 }

@@ -38,6 +38,12 @@ fn a_condition_on_time_becomes_a_switch() {
 }
 
 #[test]
+fn the_last_evaluation_of_a_search_serves_its_derivative() {
+    let source = "param k = 1; input x; unknown z = 1; equation k * exp(z) + z = log(x); output z;";
+    insta::assert_snapshot!(listing(source, &["rows ", "rows_reverse", "derived"]));
+}
+
+#[test]
 fn derivatives_nest_and_simplify() {
     insta::assert_snapshot!(listing(
         "input x; output y = diff(diff(x^3 + sin(x), x), x);",

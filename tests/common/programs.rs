@@ -4,12 +4,16 @@ use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 
+/// From this seed on, models have unknowns, and dynamic ones also a guard and a bound.
+pub const WITH_EQUATIONS: u64 = 1000;
+
 struct Writer {
     random: Pcg64,
     /// The scalars in scope.
     names: Vec<String>,
-    /// A switch on a state has no gradient yet, so a `der` gets no `if`.
+    /// A random `if` in a `der` could chatter.
     smooth: bool,
+    has_equations: bool,
 }
 
 impl Writer {
@@ -112,6 +116,16 @@ impl Writer {
              let known = f(x, v) + g(z)[0];\n"
         );
         self.names.push("known".into());
+        if self.has_equations {
+            text += &self.fill(
+                &["unknown r = x; unknown q[2] = 0 in [-5, 5]; unknown once = 1;\n\
+equation r^3 + 3 * r + 0.3 * sin(f(r, v) + once) = tanh(_);\n\
+equation 2 * q + 0.4 * sin([q[1] * a, q[0] + 0.1 * tanh(g(q[0])[1])]) = tanh([r, _]);\n\
+equation once + exp(once) = z;\n"],
+                1,
+            );
+            self.names.extend(["r", "q[0]", "q[1]", "(r * q[1])"].map(String::from));
+        }
         for place in 0..self.random.random_range(1..4) {
             text += &format!("let e{place} = {};\n", self.scalar(2));
             self.names.push(format!("e{place}"));
@@ -122,7 +136,12 @@ impl Writer {
 
 fn writer(seed: u64, smooth: bool, names: &[&str]) -> Writer {
     let names = ["a", "b", "x", "z"].iter().chain(names).map(|name| name.to_string()).collect();
-    Writer { random: Pcg64::seed_from_u64(seed), names, smooth }
+    Writer {
+        random: Pcg64::seed_from_u64(seed),
+        names,
+        smooth,
+        has_equations: seed >= WITH_EQUATIONS,
+    }
 }
 
 /// A static model of the inputs `x`, `z` and `v[5]`, with the outputs `y` and `pair[2]`. It lacks
@@ -149,12 +168,16 @@ pub fn static_model(seed: u64) -> String {
 pub fn dynamic_model(seed: u64) -> String {
     let mut writer = writer(seed, true, &["c", "m", "n", "k", "t"]);
     let declarations = writer.declarations();
-    let mut part = |form| writer.fill(&[form], 2);
+    let (bounds, guard) = match writer.has_equations {
+        true => (" in [-0.7, 0.6]", " + q[0] + if k + t > a { 0.5 * b } else { 0 }"),
+        false => ("", ""),
+    };
+    let mut part = |form: &str| writer.fill(&[form], 2);
     format!(
-        "{declarations}time t;\nparam c = 0.4 per experiment;\nstate m = a * x + c;\nstate n;\nstate k = b;\n{}\n{}\n{}\n{}\n{}\n{}\n\
+        "{declarations}time t;\nparam c = 0.4 per experiment;\nstate m = a * x + c{bounds};\nstate n;\nstate k = b;\n{}\n{}\n{}\n{}\n{}\n{}\n\
          minimize sse(y) + sse(pair) + l2(c);\n",
         part("der(m) = tanh(_) - # * m + if t > 0.63 { a } else { 0 };"),
-        part("der(n) = sin(_) + f(m, v) - n;"),
+        part(&format!("der(n) = sin(_) + f(m, v) - n{guard};")),
         part(if seed.is_multiple_of(2) {
             "next(k) = tanh(_);"
         } else {

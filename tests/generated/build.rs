@@ -8,8 +8,10 @@ const RIDGE: &str = "minimize 30 * (l2(f) + l2(g) + l2(w) + (a - 0.5)^2 + (b - 0
 
 fn main() -> std::io::Result<()> {
     let precision = |seed: u64| if seed % 3 == 2 { "f32" } else { "f64" };
-    let statics = (0..6).map(|seed| (programs::static_model(seed), precision(seed), ""));
-    let dynamics = (0..3).map(|seed| {
+    let statics = (0..5)
+        .chain([programs::WITH_EQUATIONS, programs::WITH_EQUATIONS + 1])
+        .map(|seed| (programs::static_model(seed), precision(seed), ""));
+    let dynamics = (0..3).chain([programs::WITH_EQUATIONS + 2]).map(|seed| {
         (
             programs::dynamic_model(seed),
             precision(seed),

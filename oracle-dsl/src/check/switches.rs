@@ -39,10 +39,13 @@ pub fn bounded(
             let [low, high] = if side == 0 { [state, bound] } else { [bound, state] };
             let is_on = g.binary(Binary::LessEqual, low, high);
             let rests = g.mark(Mark::Bound, is_on);
-            // On the way there, the rates beyond the bound mirror those within. So the state crosses
-            // it at full speed, which tells how that moment moves.
-            let mirrored = g.with_number(2.0 * bounds[side], Binary::Subtract, read);
-            let [held, free] = [g.binary(inside, bound, read), g.binary(inside, read, mirrored)];
+            // On the way there, the rates beyond the bound mirror those within, and have their slopes. So the
+            // state crosses it at full speed, which tells how that moment moves.
+            let (held, beyond) = (g.binary(inside, bound, read), g.subtract(bound, read));
+            let excess = g.with_number(0.0, inside, beyond);
+            let back = g.scale(2.0, excess);
+            let back = g.mark(Mark::Fixed, back);
+            let free = g.add(read, back);
             read = g.select(rests, held, free);
             stops.push((place, inside, g.binary(Binary::And, rests, is_on)));
         }

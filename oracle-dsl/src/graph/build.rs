@@ -56,6 +56,7 @@ impl Graph {
             (Absorb, ..) if plain(first) || self.is_finite(a) && self.is_finite(b) => {
                 self.multiply(a, b)
             }
+            (Min | Max, ..) if a == b => a,
             _ => match (binary, self.op(a), self.op(b)) {
                 (Add, _, &Op::Unary(Unary::Negate, b)) => self.subtract(a, b),
                 (Add, &Op::Unary(Unary::Negate, a), _) => self.subtract(b, a),

@@ -10,10 +10,11 @@ use std::sync::Arc;
 
 use oracle_abi::{
     Domain, Dynamics, Flow, Function, FunctionId, Model, Points, Precision, Program, Squares,
+    Transcendental,
 };
 
 use crate::check::{Equations, Motion, Objective};
-use crate::graph::{Graph, Id, Reads};
+use crate::graph::{Graph, Id, Op, Reads, Unary};
 use crate::loops::Instruction;
 use derived::Derived;
 use shared::SharedValues;
@@ -67,6 +68,7 @@ pub fn assemble(model: &mut Model, equations: &mut Equations) -> Vec<Vec<Instruc
         control: assembler.flow(motion, "control", 1, Derivative::Inputs),
         switches: assembler.stage(Request::rows("switches", &motion.switches).without_states()),
         guards: motion.guards.clone(),
+        may_be_steep: motion.rates.iter().any(|rates| assembler.takes_root_of_state(rates)),
     });
     let predict = assembler.stage(Request::rows("predict", &equations.predictions));
     let outputs = Request::rows("predict_one", &equations.predictions[..model.outputs.len()]);
@@ -182,6 +184,13 @@ impl Assembler<'_> {
                 .as_ref()
                 .map(|watched| stage("guards", watched, true, derivative)),
         })
+    }
+
+    fn takes_root_of_state(&self, rates: &[Id]) -> bool {
+        let g = &*self.graph;
+        let is_root = |id| matches!(g.op(id), Op::Unary(Unary::Sqrt, x) | Op::Apply(Transcendental::Pow, [x, _]) if g.reads(*x, Reads::STATE));
+        let nodes = g.reachable(rates, |id| !g.reads(id, Reads::STATE));
+        nodes.into_iter().any(|id| is_root(id) || matches!(g.op(id), Op::Iterate(..)))
     }
 
     /// Adds a function, unless it has nothing to do.

@@ -72,6 +72,11 @@ impl Executable {
         &self.model
     }
 
+    #[doc(hidden)]
+    pub fn code(&self) -> &Code {
+        &self.code
+    }
+
     /// The model's text.
     pub fn source(&self) -> &str {
         &self.source

@@ -45,7 +45,34 @@ pub fn groupings(model: &Model) -> Vec<&Per> {
     groupings
 }
 
+fn pick<T: Copy>(values: &[T], rows: &[u32]) -> Vec<T> {
+    if values.is_empty() {
+        Vec::new()
+    } else {
+        rows.iter().map(|&row| values[row as usize]).collect()
+    }
+}
+
 impl Sheet {
+    fn select(&self, rows: &[u32], labels: impl Fn(&Labels) -> Labels) -> Sheet {
+        Sheet {
+            columns: self.columns.iter().map(|column| pick(column, rows)).collect(),
+            time: pick(&self.time, rows),
+            counted: pick(&self.counted, rows),
+            groups: self.groups.iter().map(labels).collect(),
+        }
+    }
+
+    /// At most this many of its points, evenly spread. The groups keep their numbers.
+    pub fn thinned(&self, most: usize) -> Sheet {
+        let rows: Vec<u32> =
+            (0..self.len() as u32).step_by(self.len().div_ceil(most).max(1)).collect();
+        self.select(&rows, |labels| Labels {
+            names: labels.names.clone(),
+            codes: pick(&labels.codes, &rows),
+        })
+    }
+
     /// Points that all count, and have nothing but these columns.
     pub fn of_columns(columns: Vec<Vec<f64>>, points: usize) -> Sheet {
         Sheet { columns, counted: vec![true; points], ..Sheet::default() }
@@ -80,21 +107,8 @@ impl Dataset {
 
     /// These rows, in this order.
     pub fn select(&self, rows: &[u32]) -> Dataset {
-        fn pick<T: Copy>(values: &[T], rows: &[u32]) -> Vec<T> {
-            if values.is_empty() {
-                Vec::new()
-            } else {
-                rows.iter().map(|&row| values[row as usize]).collect()
-            }
-        }
-        let Sheet { columns, time, counted, groups } = &self.sheet;
         Dataset {
-            sheet: Sheet {
-                columns: columns.iter().map(|column| pick(column, rows)).collect(),
-                time: pick(time, rows),
-                counted: pick(counted, rows),
-                groups: groups.iter().map(|labels| labels.select(rows)).collect(),
-            },
+            sheet: self.sheet.select(rows, |labels| labels.select(rows)),
             origin: self.origin.clone(),
             lines: pick(&self.lines, rows),
             experiments: self.experiments.select(rows),

@@ -204,6 +204,12 @@ impl<T: Real> Stepper<T> {
             .filter(|(at, _)| rates.sensitive[at / self.grid.stride])
         {
             let size = value.f64().abs().max(self.controller.peaks[at]);
+            // What has run out stays on its bound, also for parameters that are a little off.
+            let state = &scene.model.states[at / self.grid.stride];
+            let room = (value.f64() - state.lower).min(state.upper - value.f64());
+            if room < 1e-6 * size {
+                continue;
+            }
             *value += T::of(1e-2 * if size > 0.0 { size } else { 1e-4 });
         }
         machine.swap_twin();

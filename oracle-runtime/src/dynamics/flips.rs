@@ -16,6 +16,8 @@ use crate::engine::{Machine, Scene};
 const MOST_REBOUNDS: u32 = 8;
 /// A jump in a rate is none if, over the whole experiment, it adds this share of the state.
 const NO_JUMP: f64 = 1e-3;
+/// A flip follows another at once if it does so within this share of the experiment.
+const SOON: f64 = 1e-3;
 
 impl<T: Real> Stepper<T> {
     /// Follows the accepted steps, after which `watch.frame` holds the guards where they ended.
@@ -120,40 +122,42 @@ impl<T: Real> Stepper<T> {
         self.tape.flips.push(Flip { lane: l, guard: leader });
     }
 
-    /// Where the new rates keep leading straight back, a guard at which they are continuous is
-    /// unlocked. At any other, the model has no solution.
+    /// Unlocks a guard that keeps flipping where the rates are continuous. Where they jump and lead
+    /// straight back, the model has no solution.
     fn watch_rebounds(&mut self, stage: &Stage, first: usize, l: usize) -> Result<(), Failure> {
-        let (grid, watch) = (self.grid, &self.watch);
-        let seen = &watch.frame[results(stage)..];
-        let rebounds = |flip: &&Flip| {
-            let [before, after] = [&watch.pursuit.here[..], seen]
-                .map(|results| watch.sight(results, flip.guard, l).speed);
-            flip.lane == l && watch.guards[flip.guard] != Guard::Bound && before * after < 0.0
+        let (grid, watch, duration) = (self.grid, &self.watch, self.controller.paces[l].duration);
+        let own = self.tape.flips[first..]
+            .iter()
+            .filter(|flip| flip.lane == l && watch.guards[flip.guard] != Guard::Bound);
+        let turns_back = |flip: &Flip| {
+            let sights = [&watch.pursuit.here[..], &watch.frame[results(stage)..]];
+            let [before, after] = sights.map(|results| watch.sight(results, flip.guard, l).speed);
+            before * after < 0.0
         };
-        let rebounding = self.tape.flips[first..].iter().filter(rebounds);
-        let count = if rebounding.clone().next().is_some() {
-            watch.pursuit.chases[l].rebounds + 1
+        let rates = results(stage) + 3 * watch.guards.len() * grid.stride;
+        let before = &self.tape.guards.values[self.tape.guards.count * stage.frame..];
+        let jump = |state: usize| {
+            let at = state * grid.stride + l;
+            let change = (watch.frame[rates + at] - before[rates + at]).f64().abs();
+            change * duration / (self.controller.peaks[at] + f64::MIN_POSITIVE)
+        };
+        let state = (0..grid.states).max_by(|&a, &b| jump(a).total_cmp(&jump(b))).unwrap_or(0);
+        let (jumps, chase, time) =
+            (jump(state) > NO_JUMP, watch.pursuit.chases[l], self.lanes[l].time);
+        let is_rebound = if jumps {
+            own.clone().any(turns_back)
         } else {
-            0
+            time - chase.last_flip < SOON * duration
         };
-        if count > MOST_REBOUNDS {
-            let rates = results(stage) + 3 * watch.guards.len() * grid.stride;
-            let before = &self.tape.guards.values[self.tape.guards.count * stage.frame..];
-            let jump = |state: usize| {
-                let at = state * grid.stride + l;
-                let change = (watch.frame[rates + at] - before[rates + at]).f64().abs();
-                change * self.controller.paces[l].duration
-                    / (self.controller.peaks[at] + f64::MIN_POSITIVE)
-            };
-            let state = (0..grid.states).max_by(|&a, &b| jump(a).total_cmp(&jump(b))).unwrap_or(0);
-            if jump(state) > NO_JUMP {
+        let rebounds = if is_rebound { chase.rebounds + 1 } else { 0 };
+        if rebounds > MOST_REBOUNDS {
+            if jumps {
                 return Err(self.lanes[l].failure(state, Cause::Chatter));
             }
-            rebounding.for_each(|flip| {
-                self.carried.modes[flip.guard * grid.stride + l] = T::of(UNLOCKED)
-            });
+            own.for_each(|flip| self.carried.modes[flip.guard * grid.stride + l] = T::of(UNLOCKED));
         }
-        self.watch.pursuit.chases[l].rebounds = count;
+        let chase = &mut self.watch.pursuit.chases[l];
+        (chase.rebounds, chase.last_flip) = (rebounds, time);
         Ok(())
     }
 }

@@ -19,7 +19,13 @@ const SHARE_OF_TOLERANCE: f64 = 0.01;
 /// A gap that moves with time is followed in steps down to this share of the experiment.
 const FINEST: f64 = 1e-6;
 
+/// A stage next to an infinite slope spoils the derivatives of a long step. So where there may be
+/// one, steps shrink tenfold on the way to a flip, down to this many times its margin, and grow
+/// likewise after it.
+const SHORTEST: f64 = 1e3;
+
 pub struct Watch<T> {
+    is_steep: bool,
     pub guards: Vec<Guard>,
     /// Each state that flows between bounds.
     pub bounded: Vec<(usize, [f64; 2])>,
@@ -35,6 +41,8 @@ pub struct Watch<T> {
 pub struct Pursuit<T> {
     /// The guards' results where each lane stands.
     pub here: Vec<T>,
+    /// The widest that each gap has been.
+    pub peaks: Vec<f64>,
     pub chases: Vec<Chase>,
 }
 
@@ -45,10 +53,13 @@ pub struct Chase {
     /// How far beyond the flip a step may end.
     slack: f64,
     shortened: u32,
+    /// The longest step after a flip.
+    recovery: Option<f64>,
     /// Whether its accepted step ends at a flip.
     pub has_arrived: bool,
     /// How many flips in a row were undone at once.
     pub rebounds: u32,
+    pub last_flip: f64,
 }
 
 /// One guard of one lane at one moment.
@@ -76,10 +87,12 @@ impl<T: Real> Watch<T> {
             .enumerate()
             .filter(|(_, it)| it.has_der && (it.lower.is_finite() || it.upper.is_finite()));
         Watch {
+            is_steep: model.program.dynamics.as_ref().is_some_and(|dynamics| dynamics.may_be_steep),
             bounded: bounded.map(|(place, state)| (place, [state.lower, state.upper])).collect(),
             frame: Aligned::zeros(flow.guards.as_ref().map_or(0, |stage| stage.frame + SLACK)),
             pursuit: Pursuit {
                 here: vec![T::ZERO; 3 * guards.len() * grid.stride],
+                peaks: vec![0.0; guards.len() * grid.stride],
                 chases: vec![Chase::default(); grid.stride],
             },
             rates: vec![T::ZERO; grid.len()],
@@ -98,6 +111,11 @@ impl<T: Real> Watch<T> {
 
     /// Takes the last evaluation as where a lane stands.
     pub fn stand(&mut self, stage: &Stage, l: usize) {
+        for guard in 0..self.guards.len() {
+            let gap = self.sight(&self.pursuit.here, guard, l).gap.abs();
+            let peak = &mut self.pursuit.peaks[guard * stage.stride + l];
+            *peak = if gap.is_finite() { peak.max(gap) } else { *peak };
+        }
         let seen = self.frame[results(stage) + l..].iter().step_by(stage.stride);
         self.pursuit.here[l..]
             .iter_mut()
@@ -143,7 +161,8 @@ impl<T: Real> Stepper<T> {
         self.carried.modes.fill(T::of(UNLOCKED));
         self.evaluate_guards(machine, scene, false);
         let stage = self.scheme.flow.guards.as_ref().expect("there are guards");
-        let (Pursuit { here, chases }, modes) = (&mut self.watch.pursuit, &mut self.carried.modes);
+        let (Pursuit { here, chases, .. }, modes) =
+            (&mut self.watch.pursuit, &mut self.carried.modes);
         let (length, count) = (here.len(), modes.len());
         here.copy_from_slice(&self.watch.frame[results(stage)..][..length]);
         modes.copy_from_slice(&here[..count]);
@@ -168,6 +187,10 @@ impl<T: Real> Stepper<T> {
             (chase.slack, chase.shortened) =
                 (grain.max(SHARE_OF_TOLERANCE * self.controller.rtol * size), 0);
         }
+        let (shortest, margin) = (SHORTEST * chase.slack, 0.5 * chase.slack);
+        let is_long = |size: f64| watch.is_steep && size > shortest;
+        let aim = |time: f64| if is_long(time) { 0.9 * time } else { time + margin };
+        let tolerance = SHARE_OF_TOLERANCE * self.controller.rtol;
         let (mut shorter, mut nearest, mut crosses, mut flips) =
             (f64::INFINITY, f64::INFINITY, false, false);
         for (guard, &kind) in watch.guards.iter().enumerate() {
@@ -181,9 +204,16 @@ impl<T: Real> Stepper<T> {
             {
                 continue;
             }
+            // Where a state only comes ever closer, it is the solver's own error that crosses.
+            if from.gap.abs().max(to.gap.abs())
+                <= tolerance * watch.pursuit.peaks[guard * self.grid.stride + l]
+            {
+                continue;
+            }
             crosses |= differs;
-            if differs && size > chase.slack && !(-chase.slack..=0.0).contains(&to.lead()) {
-                shorter = shorter.min(crossing([from, to], size) + 0.5 * chase.slack);
+            let is_near = size <= chase.slack || (-chase.slack..=0.0).contains(&to.lead());
+            if differs && (!is_near || is_long(size)) {
+                shorter = shorter.min(aim(crossing([from, to], size)));
             } else if !differs && to.lead() >= 0.0 {
                 nearest = nearest.min(to.lead());
             }
@@ -197,14 +227,22 @@ impl<T: Real> Stepper<T> {
         if must_shorten {
             chase.flipped_by = crosses.then_some(lane.reach()).or(chase.flipped_by);
             chase.shortened += 1;
-            let longest = if chase.shortened > 4 { 0.5 * size } else { size - 0.5 * chase.slack };
-            lane.cap = shorter.min(longest).max(0.5 * chase.slack);
+            let longest = if chase.shortened > 4 { 0.5 * size } else { size - margin };
+            lane.cap = shorter.min(longest).max(margin);
         } else {
+            let flipped_by = chase.flipped_by.filter(|&time| !crosses && time > lane.reach());
+            let recovery = match watch.is_steep && flips {
+                true => Some(shortest),
+                false => chase
+                    .recovery
+                    .map(|longest| 10.0 * longest)
+                    .filter(|&longest| longest < duration),
+            };
+            let approach = flipped_by.map(|time| aim(nearest.min(time - lane.reach())));
+            lane.cap = approach.into_iter().chain(recovery).fold(f64::INFINITY, f64::min);
             // A gap that rounding keeps open needs a wider margin.
-            (chase.slack, chase.shortened) = (2.0 * chase.slack, 0);
-            chase.flipped_by = chase.flipped_by.filter(|&time| !crosses && time > lane.reach());
-            let left = |time: f64| (time - lane.reach()).min(nearest) + 0.5 * chase.slack;
-            lane.cap = chase.flipped_by.map_or(f64::INFINITY, left);
+            let slack = chase.slack * if size <= chase.slack { 2.0 } else { 1.0 };
+            chase = Chase { flipped_by, recovery, slack, shortened: 0, ..chase };
         }
         self.watch.pursuit.chases[l] = chase;
         must_shorten
@@ -215,7 +253,7 @@ impl<T: Real> Stepper<T> {
 fn crossing([from, to]: [Sight; 2], size: f64) -> f64 {
     let newton = if from.gap.abs() < to.gap.abs() { from.lead() } else { size + to.lead() };
     let secant = size * from.gap / (from.gap - to.gap);
-    [newton, secant].into_iter().find(|time| (0.0..size).contains(time)).unwrap_or(0.5 * size)
+    [newton, secant].into_iter().find(|time| (0.0..=size).contains(time)).unwrap_or(0.5 * size)
 }
 
 /// A shorter step if the gap may have closed and opened again within this one; else infinity.

@@ -168,6 +168,7 @@ impl<T: Real> Stepper<T> {
         self.turn(false);
         self.position = Position::default();
         self.sizes.fill(T::ZERO);
+        self.watch.pursuit.peaks.fill(0.0);
         self.carried.roots.fill(T::of(f64::NAN));
     }
 

@@ -117,6 +117,8 @@ struct Walk {
     anchor: Point,
     other_end: Point,
     best: Point,
+    /// The scan goes on from here if its bracket holds no root.
+    last_probe: Point,
     /// In a descent, the multiple of Newton's step; in a bracket, the length of the last move.
     pace: f64,
     /// The residual at the ends of a new bracket. Near a pole it grows beyond that.
@@ -158,6 +160,9 @@ impl Walk {
             search.root[l] = T::of(if is_close { at + here.step } else { at });
             return Verdict::Found;
         }
+        if self.phase == SCANNING && !residual.is_nan() {
+            self.last_probe = here;
+        }
         if here.beats(self.best) {
             self.best = here;
         }
@@ -176,7 +181,7 @@ impl Walk {
         let next = match next {
             Some(next) => next,
             None if is_noise => self.settle(),
-            None => match self.scan::<T>(here, size, [lower, upper]) {
+            None => match self.scan::<T>(size, [lower, upper]) {
                 Some(next) => next,
                 None if self.best.step.abs() <= 64.0 * T::EPSILON * size
                     && self.best.residual.abs() < self.ceiling.max(rounding::<T>()) =>
@@ -257,13 +262,8 @@ impl Walk {
     }
 
     /// Walks up and down from the start in growing steps, and then towards 0 from each side.
-    fn scan<T: Real>(&mut self, here: Point, size: f64, [lower, upper]: [f64; 2]) -> Option<f64> {
-        if self.phase != SCANNING {
-            self.anchor = Point::default();
-        } else if !here.residual.is_nan() {
-            self.anchor = here;
-        }
-        self.phase = SCANNING;
+    fn scan<T: Real>(&mut self, size: f64, [lower, upper]: [f64; 2]) -> Option<f64> {
+        (self.phase, self.anchor) = (SCANNING, self.last_probe);
         while self.probes < 4 * PROBES && self.evaluations <= MOST_EVALUATIONS {
             let (ray, place) = (self.probes / PROBES, (self.probes % PROBES) as i32);
             self.probes += 1;
@@ -282,7 +282,7 @@ impl Walk {
                 }
             };
             if place == 0 {
-                self.anchor = Point::default();
+                (self.anchor, self.last_probe) = Default::default();
             }
             if ray < 2 && self.origin != bound || (lower..=upper).contains(&next) && ray >= 2 {
                 return Some(T::of(next.clamp(lower, upper)).f64()).filter(|next| next.is_finite());

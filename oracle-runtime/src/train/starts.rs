@@ -35,7 +35,9 @@ pub fn written(binding: &Binding, random: &mut Pcg64) -> Vec<f64> {
                 Start::Random(spread) => {
                     values[places].fill_with(|| spread * random.random_range(-1.0..1.0))
                 }
-                Start::Estimated(_) => {}
+                Start::Estimated(_) => {
+                    values[places].fill(1f64.clamp(parameter.lower, parameter.upper))
+                }
             }
         }
     }
@@ -60,7 +62,7 @@ pub fn first_measurements(binding: &Binding) -> Vec<(usize, f64)> {
                     sheet.columns[column][run]
                         .iter()
                         .find(|value| !value.is_nan())
-                        .map(|&value| (place, value)),
+                        .map(|&value| (place, value.clamp(parameter.lower, parameter.upper))),
                 );
             }
         }
@@ -106,11 +108,12 @@ fn draw(&Parameter { lower, upper, .. }: &Parameter, start: f64, share: f64) -> 
     value.clamp(lower, upper)
 }
 
-/// Shrinks the last layer of each network that drives a state, until the first simulation works.
+/// Shrinks the last layer of each network that drives a state or stands behind equations, until the model works.
 /// `is_free` says which parameters the user has not given.
 pub fn calm<T: Real>(engine: &mut Engine<T>, values: &mut [f64], is_free: impl Fn(&str) -> bool) {
     let model = engine.binding.model;
-    let drivers = model.learned.iter().filter(|learned| learned.drives_states);
+    let drivers =
+        model.learned.iter().filter(|learned| learned.drives_states || learned.behind_equations);
     let last_weights = drivers.map(|learned| &model.parameters[learned.parameters.end - 2]);
     let last_weights: Vec<&Parameter> =
         last_weights.filter(|weight| is_free(&weight.name)).collect();

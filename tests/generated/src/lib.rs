@@ -61,7 +61,7 @@ mod tests {
                 agree("the minimum", &[a.summary.objective], &[b.summary.objective]);
 
                 let b = generated.with_fit(a.clone().into_fit()).unwrap();
-                let [first, second] = [&a, &b].map(|trained| trained.predict(&data).unwrap());
+                let [first, second] = [&a, &b].map(|trained| trained.predict(&data).expect(text));
                 agree("predictions", first.numbers("y").unwrap(), second.numbers("y").unwrap());
                 let [first, second] = [&a, &b].map(|trained| {
                     let mut predictor = trained.predictor().unwrap();

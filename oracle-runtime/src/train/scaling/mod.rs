@@ -3,17 +3,14 @@
 //! A learned function's arguments get mean 0 and deviation 1, or map their declared range onto
 //! [-1, 1]. Its result gets the size at which it can explain what the data shows.
 
-use std::ops::Range;
+mod effect;
+mod trial;
 
 use oracle_abi::{Ending, Learned, Model};
 
-use super::measured_columns;
 use crate::engine::Engine;
 use crate::real::narrow;
 use crate::{Error, Real, Result, Values};
-
-/// A result of 1 should reach a rate's peaks, which are about this many times its typical size.
-const CREST: f64 = 3.0;
 
 /// The mean and the population deviation of the finite values, if there are any.
 pub fn moments(values: impl Iterator<Item = f64> + Clone) -> Option<(f64, f64)> {
@@ -30,10 +27,6 @@ fn spread((mean, deviation): (f64, f64)) -> f64 {
         .into_iter()
         .find(|&size| size > 1e-14 * mean.abs() && size.is_normal())
         .unwrap_or(1.0)
-}
-
-fn root_mean_square(values: impl Iterator<Item = f64> + Clone) -> Option<f64> {
-    moments(values).map(|(mean, deviation)| mean.hypot(deviation)).filter(|size| size.is_normal())
 }
 
 struct Surveyor<'e, 'a, T> {
@@ -91,8 +84,14 @@ pub fn choose<T: Real>(
     // A function's arguments may come from another, and then follow its scales.
     for _ in 0..open.len().min(2) {
         for &place in &open {
-            surveyor.scale_arguments(place);
-            surveyor.scale_result(place, &open);
+            // The arguments of a function inside equations follow from its result.
+            if model.learned[place].behind_equations {
+                surveyor.scale_result(place, &open);
+                surveyor.scale_arguments(place, &surveyor.silenced(&[place]));
+            } else {
+                surveyor.scale_arguments(place, &surveyor.scales.clone());
+                surveyor.scale_result(place, &open);
+            }
         }
     }
     Ok(surveyor.scales)
@@ -144,7 +143,7 @@ impl<T: Real> Surveyor<'_, '_, T> {
         }
     }
 
-    fn scale_arguments(&mut self, place: usize) {
+    fn scale_arguments(&mut self, place: usize, scales: &[f64]) {
         let (model, learned) = (self.model, &self.model.learned[place]);
         let outputs: usize = model.outputs.iter().map(|output| output.width).sum();
         let earlier: usize =
@@ -152,7 +151,7 @@ impl<T: Real> Surveyor<'_, '_, T> {
         let needs_data =
             learned.calls > 0 && learned.arguments.iter().any(|argument| argument.range.is_none());
         let survey = if needs_data {
-            self.survey(&self.scales.clone()).split_off(model.states.len() + outputs + earlier)
+            self.survey(scales).split_off(model.states.len() + outputs + earlier)
         } else {
             Vec::new()
         };
@@ -191,6 +190,7 @@ impl<T: Real> Surveyor<'_, '_, T> {
                 predicts.and_then(|column| moments(self.engine.binding.data.sheet.present(column)));
             let found = direct
                 .map(|moments| (moments.0, spread(moments)))
+                .or_else(|| self.by_trial(learned, offset, open))
                 .or_else(|| self.by_effect(learned, offset, open, [0.0, 1.0, 2.0]))
                 // A rectifier is linear far from 0, which matters where the result must be large.
                 .or_else(|| {
@@ -203,112 +203,5 @@ impl<T: Real> Surveyor<'_, '_, T> {
                 (None, _) | (_, Ending::Shaped) => (0.0, 1.0),
             };
         }
-    }
-
-    /// The offset and size of a result that enters rates or outputs linearly at three values, 1
-    /// apart. One that passes through a function such as `exp` has no unit, and needs none.
-    fn by_effect(
-        &mut self,
-        learned: &Learned,
-        offset: usize,
-        open: &[usize],
-        probes: [f64; 3],
-    ) -> Option<(f64, f64)> {
-        let states = self.model.states.len();
-        let affected = if learned.drives_states {
-            0..states
-        } else {
-            states..states + self.model.outputs.iter().map(|output| output.width).sum::<usize>()
-        };
-        let mut scales = self.silenced(open);
-        let [none, once, twice] = probes.map(|value| {
-            scales[offset] = value;
-            self.survey(&scales)
-        });
-        let mut sizes = Vec::new();
-        for result in affected {
-            let difference = |a: &[Vec<f64>], b: &[Vec<f64>]| -> Vec<f64> {
-                a[result].iter().zip(&b[result]).map(|(a, b)| a - b).collect()
-            };
-            let (slopes, further) = (difference(&once, &none), difference(&twice, &once));
-            let Some(slope) = root_mean_square(slopes.iter().copied()) else { continue };
-            if root_mean_square(further.iter().zip(&slopes).map(|(a, b)| a - b))
-                .is_some_and(|bend| bend > 1e-2 * slope)
-            {
-                return None;
-            }
-            let none: Vec<f64> = none[result]
-                .iter()
-                .zip(&slopes)
-                .map(|(first, slope)| first - probes[0] * slope)
-                .collect();
-            if learned.drives_states {
-                sizes.extend(
-                    self.typical_rate(result, &none)
-                        .map(|rate| (self.model.states[result].observed.is_some(), rate / slope)),
-                );
-            } else if let Some(found) = self.fit_constant(result - states, &none, &slopes) {
-                return Some(found);
-            }
-        }
-        // Measured states know best.
-        let any_measured = sizes.iter().any(|&(measured, _)| measured);
-        let logs = sizes
-            .iter()
-            .filter(|&&(measured, _)| measured == any_measured)
-            .map(|(_, size)| size.ln());
-        moments(logs).map(|(mean, _)| (0.0, CREST * mean.exp()))
-    }
-
-    /// How fast a state changes: as measured, or else by the known physics, or else by its own
-    /// size over a whole experiment.
-    fn typical_rate(&self, state: usize, known_rates: &[f64]) -> Option<f64> {
-        let (data, described) = (&self.engine.binding.data, &self.model.states[state]);
-        let time = |row: usize| if described.has_der { data.sheet.time[row] } else { row as f64 };
-        let value = |row: usize| self.states[row * self.model.states.len() + state].f64();
-        let slopes = |run: Range<usize>| {
-            let rows: Vec<usize> = run
-                .filter(|&row| {
-                    described
-                        .observed
-                        .is_some_and(|column| !data.sheet.columns[column][row].is_nan())
-                })
-                .collect();
-            // Differences over several rows keep noise out.
-            let apart = rows.len().div_ceil(64);
-            rows.iter()
-                .zip(&rows[apart..])
-                .map(|(&from, &to)| (value(to) - value(from)) / (time(to) - time(from)))
-                .collect::<Vec<_>>()
-        };
-        let measured: Vec<f64> = data.runs().into_iter().flat_map(slopes).collect();
-        root_mean_square(measured.into_iter())
-            .or_else(|| root_mean_square(known_rates.iter().copied()))
-            .or_else(|| {
-                let duration = root_mean_square(
-                    data.runs().into_iter().map(|run| time(run.end - 1) - time(run.start)),
-                )?;
-                Some(root_mean_square((0..data.len()).map(value)).unwrap_or(1.0) / duration)
-            })
-    }
-
-    /// The constant result that fits an output best, and the size of what that leaves.
-    fn fit_constant(
-        &self,
-        element: usize,
-        predicted: &[f64],
-        slopes: &[f64],
-    ) -> Option<(f64, f64)> {
-        let (column, sheet) =
-            (measured_columns(self.model).nth(element)??, &self.engine.binding.data.sheet);
-        let rows = (0..sheet.len())
-            .filter(|&row| sheet.has(row, &[column]) && (predicted[row] + slopes[row]).is_finite());
-        let misfit = |row: usize| sheet.columns[column][row] - predicted[row];
-        let slope = root_mean_square(rows.clone().map(|row| slopes[row]))?;
-        let offset =
-            moments(rows.clone().map(|row| misfit(row) * slopes[row]))?.0 / (slope * slope);
-        let left =
-            root_mean_square(rows.map(|row| misfit(row) - offset * slopes[row])).unwrap_or(0.0);
-        Some((offset, left.max(0.1 * spread(moments(sheet.present(column))?)) / slope))
     }
 }

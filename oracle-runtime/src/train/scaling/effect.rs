@@ -1,0 +1,125 @@
+//! Sizes a result by its effect on the rates or the outputs.
+
+use std::ops::Range;
+
+use oracle_abi::Learned;
+
+use super::{Surveyor, moments, spread};
+use crate::Real;
+use crate::train::measured_columns;
+
+/// A result of 1 should reach a rate's peaks, which are about this many times its typical size.
+const CREST: f64 = 3.0;
+
+fn root_mean_square(values: impl Iterator<Item = f64> + Clone) -> Option<f64> {
+    moments(values).map(|(mean, deviation)| mean.hypot(deviation)).filter(|size| size.is_normal())
+}
+
+impl<T: Real> Surveyor<'_, '_, T> {
+    /// The offset and size of a result that enters rates or outputs linearly at three values, 1
+    /// apart. One that passes through a function such as `exp` has no unit, and needs none.
+    pub(super) fn by_effect(
+        &mut self,
+        learned: &Learned,
+        offset: usize,
+        open: &[usize],
+        probes: [f64; 3],
+    ) -> Option<(f64, f64)> {
+        let states = self.model.states.len();
+        let affected = if learned.drives_states {
+            0..states
+        } else {
+            states..states + self.model.outputs.iter().map(|output| output.width).sum::<usize>()
+        };
+        let mut scales = self.silenced(open);
+        let [none, once, twice] = probes.map(|value| {
+            scales[offset] = value;
+            self.survey(&scales)
+        });
+        let mut sizes = Vec::new();
+        for result in affected {
+            let difference = |a: &[Vec<f64>], b: &[Vec<f64>]| -> Vec<f64> {
+                a[result].iter().zip(&b[result]).map(|(a, b)| a - b).collect()
+            };
+            let (slopes, further) = (difference(&once, &none), difference(&twice, &once));
+            let Some(slope) = root_mean_square(slopes.iter().copied()) else { continue };
+            if root_mean_square(further.iter().zip(&slopes).map(|(a, b)| a - b))
+                .is_some_and(|bend| bend > 1e-2 * slope)
+            {
+                return None;
+            }
+            let none: Vec<f64> = none[result]
+                .iter()
+                .zip(&slopes)
+                .map(|(first, slope)| first - probes[0] * slope)
+                .collect();
+            if learned.drives_states {
+                sizes.extend(
+                    self.typical_rate(result, &none)
+                        .map(|rate| (self.model.states[result].observed.is_some(), rate / slope)),
+                );
+            } else if let Some(found) = self.fit_constant(result - states, &none, &slopes) {
+                return Some(found);
+            }
+        }
+        // Measured states know best.
+        let any_measured = sizes.iter().any(|&(measured, _)| measured);
+        let logs = sizes
+            .iter()
+            .filter(|&&(measured, _)| measured == any_measured)
+            .map(|(_, size)| size.ln());
+        moments(logs).map(|(mean, _)| (0.0, CREST * mean.exp()))
+    }
+
+    /// How fast a state changes: as measured, or else by the known physics, or else by its own
+    /// size over a whole experiment.
+    fn typical_rate(&self, state: usize, known_rates: &[f64]) -> Option<f64> {
+        let (data, described) = (&self.engine.binding.data, &self.model.states[state]);
+        let time = |row: usize| if described.has_der { data.sheet.time[row] } else { row as f64 };
+        let value = |row: usize| self.states[row * self.model.states.len() + state].f64();
+        let slopes = |run: Range<usize>| {
+            let rows: Vec<usize> = run
+                .filter(|&row| {
+                    described
+                        .observed
+                        .is_some_and(|column| !data.sheet.columns[column][row].is_nan())
+                })
+                .collect();
+            // Differences over several rows keep noise out.
+            let apart = rows.len().div_ceil(64);
+            rows.iter()
+                .zip(&rows[apart..])
+                .map(|(&from, &to)| (value(to) - value(from)) / (time(to) - time(from)))
+                .collect::<Vec<_>>()
+        };
+        let measured: Vec<f64> = data.runs().into_iter().flat_map(slopes).collect();
+        root_mean_square(measured.into_iter())
+            .or_else(|| root_mean_square(known_rates.iter().copied()))
+            .or_else(|| {
+                let duration = root_mean_square(
+                    data.runs().into_iter().map(|run| time(run.end - 1) - time(run.start)),
+                )?;
+                Some(root_mean_square((0..data.len()).map(value)).unwrap_or(1.0) / duration)
+            })
+    }
+
+    /// The constant result that fits an output best, and the size of what that leaves.
+    fn fit_constant(
+        &self,
+        element: usize,
+        predicted: &[f64],
+        slopes: &[f64],
+    ) -> Option<(f64, f64)> {
+        let (column, sheet) =
+            (measured_columns(self.model).nth(element)??, &self.engine.binding.data.sheet);
+        let rows = (0..sheet.len())
+            .filter(|&row| sheet.has(row, &[column]) && (predicted[row] + slopes[row]).is_finite());
+        let misfit = |row: usize| sheet.columns[column][row] - predicted[row];
+        let slope = root_mean_square(rows.clone().map(|row| slopes[row]))?;
+        let offset =
+            moments(rows.clone().map(|row| misfit(row) * slopes[row]))?.0 / (slope * slope);
+        let left =
+            root_mean_square(rows.map(|row| misfit(row) - offset * slopes[row])).unwrap_or(0.0);
+        Some((offset, left.max(0.1 * spread(moments(sheet.present(column))?)) / slope))
+    }
+}
