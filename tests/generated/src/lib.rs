@@ -47,9 +47,11 @@ mod tests {
                 agree("objective", &[a.objective], &[b.objective]);
                 agree("gradient", &flat(&a.gradient), &flat(&b.gradient));
 
-                // A wrong Jacobian would move the minimum.
+                // A wrong Jacobian would move the minimum. On a kink, rounding does too.
+                let is_smooth =
+                    compiled.description().states.iter().all(|it| it.lower.is_infinite());
                 let optimizer = match compiled.description().program.squares {
-                    Some(_) if lengths.len() == 1 => {
+                    Some(_) if lengths.len() == 1 && is_smooth => {
                         Optimizer::LeastSquares { iterations: Some(100) }
                     }
                     _ => Optimizer::Lbfgs { iterations: Some(1) },
