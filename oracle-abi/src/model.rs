@@ -20,6 +20,8 @@ pub struct Model {
     pub shown: Vec<Quantity>,
     /// One for each number in the state; none in a static model.
     pub states: Vec<State>,
+    /// How many of those are hidden in recurrent layers. They come last, and no row reads them.
+    pub hidden: usize,
     /// One for each number that is solved for. Each needs only those up to the end of its block.
     pub unknowns: Vec<Unknown>,
     /// When each named quantity is computed.
@@ -101,6 +103,14 @@ pub struct Learned {
     /// Whether it reaches the measurements through equations that are solved or inverted.
     pub behind_equations: bool,
     pub ending: Ending,
+    pub kind: LearnedKind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum LearnedKind {
+    Dense,
+    /// The result of each call is a state, before its offset and size.
+    Recurrent,
 }
 
 /// What a network's last activation promises of its result, which scaling must keep.
@@ -201,6 +211,8 @@ pub struct State {
     /// The column that measures it directly.
     pub observed: Option<usize>,
     pub has_der: bool,
+    /// Whether it belongs to a recurrent network.
+    pub is_recurrent: bool,
     #[serde(with = "bound")]
     pub lower: f64,
     #[serde(with = "bound")]
@@ -267,6 +279,11 @@ pub enum Column {
 }
 
 impl Model {
+    /// The states that a simulation gives at each row.
+    pub fn row_states(&self) -> &[State] {
+        &self.states[..self.states.len() - self.hidden]
+    }
+
     /// The columns that a caller gives for one row, after the time: the inputs and their lags.
     pub fn input_columns(&self) -> impl Iterator<Item = usize> + Clone {
         (0..self.columns.len())

@@ -211,7 +211,12 @@ pub const UNLOCKED: f64 = 2.0;
 /// The stages that move the state. The results of each are a whole state or its rate.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Flow {
+    /// How many of the states are read at each row.
+    pub read: usize,
     pub start: Stage,
+    /// The state once recurrent layers have seen a row, before that row is read. A controller has
+    /// none: it is part of its outputs and its jump.
+    pub arrival: Option<Stage>,
     pub rates: Option<Stage>,
     /// The state after a row's `jump`s and `next`s.
     pub jump: Option<Stage>,

@@ -1,6 +1,6 @@
 //! Predictions of a fit, in the order of the table's rows.
 
-use oracle_abi::Model;
+use oracle_abi::{LearnedKind, Model};
 
 use crate::data::{Purpose, load, load_arguments};
 use crate::error::{listed, quoted};
@@ -98,7 +98,14 @@ pub fn to_probabilities(numbers: &mut [f64]) {
 
 /// The place of the learned function with this name.
 pub fn learned_function(model: &Model, name: &str) -> Result<usize> {
-    model.learned.iter().position(|learned| learned.name == name).ok_or_else(|| {
+    let place = model.learned.iter().position(|learned| learned.name == name);
+    if place.is_some_and(|place| model.learned[place].kind == LearnedKind::Recurrent) {
+        return Err(Error::new(format!(
+            "`{name}` is recurrent, so its arguments alone do not give its value"
+        ))
+        .help("predict an output, or show a `let` that calls it"));
+    }
+    place.ok_or_else(|| {
         Error::new(format!("the model learns no function {}", quoted(name)))
             .suggest(name, model.learned.iter().map(|learned| learned.name.as_str()))
     })

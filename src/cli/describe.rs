@@ -3,7 +3,8 @@
 use std::io::{Result, Write};
 
 use oracle_abi::{
-    Clock, Headers, InputKind, Learned, Model, Parameter, Per, Placement, Solver, Start, When,
+    Clock, Headers, InputKind, Learned, LearnedKind, Model, Parameter, Per, Placement, Solver,
+    Start, When,
 };
 
 use crate::text::{plural, table};
@@ -90,14 +91,19 @@ fn solved(model: &Model) -> Vec<Vec<String>> {
         let names: Vec<&str> = model
             .states
             .iter()
-            .filter(|state| state.has_der == has_der)
+            .filter(|state| state.has_der == has_der && !state.is_recurrent)
             .map(|state| state.name.as_str())
             .collect();
         (!names.is_empty()).then(|| vec![names.join(", "), how])
     };
+    let recurrent = model.learned.iter().filter(|it| it.kind == LearnedKind::Recurrent);
     states(true, solver)
         .into_iter()
         .chain(states(false, "stepped from row to row".into()))
+        .chain(
+            recurrent
+                .map(|it| vec![it.name.clone(), "advances at each row, from a state of 0".into()]),
+        )
         .collect()
 }
 

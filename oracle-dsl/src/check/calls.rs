@@ -224,6 +224,9 @@ impl<'a> Checker<'a> {
             self.forbid(value, expr.span, "what is differentiated by time", Reads::STATE)?;
         }
         self.forbid(value, expr.span, "what is differentiated", Reads::TOTAL)?;
+        if self.reads_recurrent(value) {
+            return fault(expr.span, "`diff` cannot pass through a recurrent network");
+        }
         let by_unknown =
             own.is_some() && matches!(self.declaration(&name.text), Some(Declaration::Unknown(_)));
         if own.is_some() && !by_unknown && self.graph.reads(value, Reads::UNKNOWN) {

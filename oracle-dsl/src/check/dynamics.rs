@@ -4,7 +4,7 @@ use oracle_abi::{Column, InputKind, Parameter, Per, Start, State};
 use oracle_grammar::{self as syntax, Change, Expr, Statement, Update};
 use rustc_hash::FxHashMap;
 
-use super::equations::element_names;
+use super::equations::{UNBOUNDED, element_names};
 use super::names::Declaration;
 use super::parameters::unbounded;
 use super::switches::{self, Switched};
@@ -22,14 +22,30 @@ pub struct Changes {
     der: Vec<Option<Id>>,
     next: Vec<Option<Id>>,
     jump: Vec<Option<Id>>,
-    /// The rate, or else the change over one row.
+    pub arrivals: Vec<(Id, Id)>,
+    /// For each state that rows read: the rate, or else the change over one row.
     pub overall: Vec<Id>,
 }
 
 impl Changes {
+    /// Adds a state that starts at 0 and changes on arrival at each row.
+    pub fn add_recurrent(&mut self, g: &mut Graph, state: Id, arrived: Id) {
+        self.states.push(state);
+        self.bounds.push(UNBOUNDED);
+        self.start.push(g.numbers(0.0, g.width(state)));
+        [&mut self.der, &mut self.next, &mut self.jump]
+            .into_iter()
+            .for_each(|updates| updates.push(None));
+        self.arrivals.push((state, arrived));
+    }
+
     pub fn all(&self) -> impl Iterator<Item = Id> {
         let updates = self.der.iter().chain(&self.next).chain(&self.jump).flatten();
-        self.start.iter().chain(updates).copied()
+        self.start
+            .iter()
+            .chain(updates)
+            .chain(self.arrivals.iter().map(|(_, arrived)| arrived))
+            .copied()
     }
 }
 
@@ -50,6 +66,7 @@ impl<'a> Checker<'a> {
             name,
             observed: None,
             has_der: false,
+            is_recurrent: false,
             lower,
             upper,
         }));
@@ -193,10 +210,13 @@ impl<'a> Checker<'a> {
 
     /// The stages' results.
     pub(super) fn moved(&mut self, changes: Changes, outputs: &[Id]) -> Result<Motion> {
-        let Changes { states, bounds, start, der, next, jump, .. } = changes;
+        let Changes { states, bounds, start, der, next, jump, arrivals, .. } = changes;
         let others = start.iter().chain(outputs).chain(der.iter().chain(&next).flatten());
-        let others: Vec<Id> =
-            others.copied().chain(self.terms.iter().map(|term| term.value)).collect();
+        let others: Vec<Id> = others
+            .copied()
+            .chain(arrivals.iter().map(|it| it.1))
+            .chain(self.terms.iter().map(|term| term.value))
+            .collect();
         self.mark_impulses(&jump.iter().flatten().copied().collect::<Vec<_>>(), &others);
 
         let g = &mut self.graph;
@@ -222,7 +242,7 @@ impl<'a> Checker<'a> {
         let Switched { rates, switches, guards, watched } = switches::extract(g, &states, &rates)?;
         let rates = der.iter().any(Option::is_some).then_some(rates);
         let jump = next.iter().chain(&jump).any(Option::is_some).then_some(after);
-        Ok(Motion { start, rates, jump, switches, guards, watched })
+        Ok(Motion { states, arrivals, start, rates, jump, switches, guards, watched })
     }
 
     /// An input that only jumps read is a dose: where its cell is empty, nothing is given.

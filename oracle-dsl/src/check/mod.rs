@@ -11,11 +11,13 @@ mod equations;
 mod expression;
 mod identity;
 mod inverse;
+mod layers;
 mod names;
 mod network;
 mod objective;
 mod parameters;
 mod placement;
+mod recurrent;
 mod settings;
 mod squares;
 mod structure;
@@ -87,6 +89,9 @@ pub struct SumOfSquares {
 
 /// How the state moves. Each list has a node for each state.
 pub struct Motion {
+    pub states: Vec<Id>,
+    /// The states of recurrent networks, each with its value once it has seen a row.
+    pub arrivals: Vec<(Id, Id)>,
     pub start: Vec<Id>,
     pub rates: Option<Vec<Id>>,
     pub jump: Option<Vec<Id>>,
@@ -112,6 +117,7 @@ struct Checker<'a> {
     outputs: FxHashMap<&'a str, usize>,
     networks: Vec<network::Network<'a>>,
     calls: Vec<network::Use>,
+    sequences: Vec<recurrent::Sequence>,
     algebra: equations::Algebra<'a>,
     /// What stands in for each `l1` (true) or `l2` of a learned function.
     penalised: Vec<(Id, bool, &'a Word)>,
@@ -153,6 +159,7 @@ impl<'a> Checker<'a> {
             outputs: Vec::new(),
             shown: Vec::new(),
             states: Vec::new(),
+            hidden: 0,
             unknowns: Vec::new(),
             placements: Vec::new(),
             time: None,
@@ -174,6 +181,7 @@ impl<'a> Checker<'a> {
             outputs: FxHashMap::default(),
             networks: Vec::new(),
             calls: Vec::new(),
+            sequences: Vec::new(),
             algebra: equations::Algebra::default(),
             penalised: Vec::new(),
             domains: Vec::new(),
@@ -211,6 +219,7 @@ impl<'a> Checker<'a> {
         value: Id,
         predictions: Vec<Id>,
     ) -> Result<(Model, Equations)> {
+        let motion = self.with_recurrent_states(motion)?;
         let learned = self.learned_functions()?;
         let outputs = &predictions[..self.model.outputs.len()];
         let survey = self.survey(motion.as_ref(), outputs);

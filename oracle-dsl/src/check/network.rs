@@ -1,26 +1,18 @@
 //! Learned functions, as expansions into primitives.
 
-use oracle_abi::{Argument, Ending, Learned, Start};
-use oracle_grammar::{Expr, ExprKind, Function, Infix, Span, Word};
+use oracle_abi::{Argument, Ending, Learned, LearnedKind};
+use oracle_grammar::{Function, Span, Word};
 
-use super::names::Declaration;
-use super::parameters::unbounded;
-use super::{Checker, Result, builtins, fault};
+use super::layers::{Kind, Layer, chain};
+use super::{Checker, Result, fault};
+use crate::Diagnostic;
 use crate::diagnostic::plural;
 use crate::graph::{Id, Leaf, Mark, Reads, Unary};
-use crate::{Diagnostic, limits};
-
-#[derive(Clone, Copy)]
-pub struct Layer<'a> {
-    units: usize,
-    activation: Option<&'a Word>,
-    span: Span,
-}
 
 pub struct Network<'a> {
-    layers: Vec<Layer<'a>>,
-    /// Each layer's weight and bias.
-    pub weights: Vec<[Id; 2]>,
+    pub layers: Vec<Layer<'a>>,
+    /// Leaves of which whatever depends on it reads one.
+    pub anchors: Vec<Id>,
     first_call: Span,
 }
 
@@ -31,18 +23,6 @@ pub struct Use {
     /// All of them, in one vector.
     pub arguments: Id,
     pub result: Id,
-}
-
-/// The stages of `a |> b |> c`.
-pub fn chain(mut expr: &Expr) -> Vec<&Expr> {
-    let mut links = Vec::new();
-    while let ExprKind::Infix(Infix::Pipe, rest, last) = &expr.kind {
-        links.push(&**last);
-        expr = rest;
-    }
-    links.push(expr);
-    links.reverse();
-    links
 }
 
 impl<'a> Checker<'a> {
@@ -57,57 +37,6 @@ impl<'a> Checker<'a> {
             );
         }
         chain(&function.body).into_iter().map(|link| self.layer(link)).collect()
-    }
-
-    fn layer(&mut self, expr: &'a Expr) -> Result<Layer<'a>> {
-        let ExprKind::Call(call) = &expr.kind else {
-            return fault(expr.span, "expected a layer here, such as `dense(16, tanh)`");
-        };
-        let (kind, span) = (call.callee.text.as_str(), expr.span);
-        match kind {
-            "dense" => {}
-            "rnn" | "gru" | "lstm" | "gp" | "choose" => {
-                return Err(Diagnostic::unsupported(call.callee.span, &format!("`{kind}`")));
-            }
-            _ => {
-                return Err(Diagnostic::new(
-                    call.callee.span,
-                    format!("there is no layer `{kind}`"),
-                )
-                .suggest(kind, ["dense"]));
-            }
-        }
-        let plain = call.ranges.is_empty()
-            && call.arguments.iter().all(|argument| argument.label.is_none());
-        let (units, activation) = match &call.arguments[..] {
-            [units] if plain => (units, None),
-            [units, activation] if plain => (units, Some(self.activation(&activation.value)?)),
-            _ => return fault(span, "write `dense(units)` or `dense(units, activation)`"),
-        };
-        Ok(Layer {
-            units: self.whole(&units.value, &[], "a layer's width", [1, limits::WIDTH])?,
-            activation,
-            span,
-        })
-    }
-
-    fn activation(&self, expr: &'a Expr) -> Result<&'a Word> {
-        let ExprKind::Name(name) = &expr.kind else {
-            return fault(expr.span, "expected the name of an activation here, such as `tanh`");
-        };
-        let arity = match (self.declaration(&name.text), builtins::find(&name.text)) {
-            (Some(Declaration::Fn(function)), _) => function.formals.len(),
-            (Some(Declaration::Learn(_)), _) | (Some(_), None) => 0,
-            (_, Some(builtin)) => builtin.arity,
-            (None, None) => return Err(self.unknown_function(name)),
-        };
-        if arity != 1 {
-            return fault(
-                name.span,
-                format!("an activation is a `fn` of one number, and `{}` is not", name.text),
-            );
-        }
-        Ok(name)
     }
 
     pub(super) fn learned(
@@ -132,7 +61,10 @@ impl<'a> Checker<'a> {
             return Err(Diagnostic::new(callee.span, message)
                 .related(self.networks[place].first_call, "the other call"));
         }
-        let result = self.within(callee, |checker| checker.apply_network(place, arguments))?;
+        let result = self.within(callee, |checker| match checker.model.learned[place].kind {
+            LearnedKind::Dense => checker.apply_network(place, arguments),
+            LearnedKind::Recurrent => checker.recurrent_result(callee, place, arguments),
+        })?;
         self.calls.push(Use { function: place, arguments: joined, result });
         Ok(result)
     }
@@ -152,7 +84,7 @@ impl<'a> Checker<'a> {
         if let Some(place) = self.network_place(name) {
             return Ok(place);
         }
-        let layers = self.within(callee, |checker| checker.architecture(function))?;
+        let mut layers = self.within(callee, |checker| checker.architecture(function))?;
         let mut arguments = Vec::new();
         for (formal, &width) in function.formals.iter().zip(widths) {
             let range = formal
@@ -168,66 +100,76 @@ impl<'a> Checker<'a> {
         }
 
         let (first, arity) = (self.model.parameters.len(), widths.iter().sum());
-        let (mut weights, mut fan_in) = (Vec::new(), arity);
-        for (place, layer) in layers.iter().enumerate() {
-            // A layer keeps the variance of its input; rectifiers pass on half of it.
-            let halves = layer
-                .activation
-                .is_some_and(|name| ["relu", "gelu", "silu"].contains(&&*name.text));
-            let unit = (fan_in as f64).sqrt().recip();
-            let spread = unit * if halves { 6f64.sqrt() } else { 3f64.sqrt() };
-            let bias_spread = if place + 1 < layers.len() { unit } else { 0.0 };
-            let weight = unbounded(
-                format!("{name}.{place}.weight"),
-                vec![layer.units, fan_in],
-                Start::Random(spread),
-                None,
-            );
-            let bias = unbounded(
-                format!("{name}.{place}.bias"),
-                vec![layer.units],
-                Start::Random(bias_spread),
-                None,
-            );
-            weights.push([
-                self.add_parameter(weight, layer.span)?,
-                self.add_parameter(bias, layer.span)?,
-            ]);
+        let (mut fan_in, count) = (arity, layers.len());
+        for (place, layer) in layers.iter_mut().enumerate() {
+            self.declare_layer(layer, &format!("{name}.{place}"), fan_in, place + 1 == count)?;
             fan_in = layer.units;
         }
-
-        let describe = |layer: &Layer| match layer.activation {
-            Some(activation) => format!("dense({}, {})", layer.units, activation.text),
-            None => format!("dense({})", layer.units),
-        };
+        let last = &layers[count - 1];
         let learned = Learned {
             name: name.clone(),
             arguments,
             width: fan_in,
-            architecture: layers.iter().map(describe).collect::<Vec<_>>().join(" |> "),
+            architecture: layers.iter().map(Layer::to_string).collect::<Vec<_>>().join(" |> "),
             parameters: first..self.model.parameters.len(),
             scales: self.take_scales(2 * (arity + fan_in)),
             predicts: vec![None; fan_in],
             calls: 0,
             drives_states: false,
             behind_equations: false,
-            ending: match layers.last().and_then(|last| last.activation).map(|name| &*name.text) {
-                None => Ending::Linear,
+            ending: match last.activation.map(|name| &*name.text) {
+                None if last.kind == Kind::Dense => Ending::Linear,
                 Some("relu" | "softplus") => Ending::Positive,
-                Some(_) => Ending::Shaped,
+                _ => Ending::Shaped,
+            },
+            kind: if layers.iter().all(|layer| layer.kind == Kind::Dense) {
+                LearnedKind::Dense
+            } else {
+                LearnedKind::Recurrent
             },
         };
         self.model.learned.push(learned);
-        self.networks.push(Network { layers, weights, first_call: callee.span });
+        self.networks.push(Network {
+            anchors: vec![layers[0].matrices()[0]],
+            layers,
+            first_call: callee.span,
+        });
         Ok(self.networks.len() - 1)
     }
 
-    /// Arguments that are not finite are kept out of the layers and spoil only the result. So an
-    /// unused result cannot spoil the weights' gradient, and the layers need no guards of their own.
     fn apply_network(&mut self, place: usize, arguments: &[Id]) -> Result<Id> {
+        let (value, taint) = self.standardised(place, arguments, &mut [])?;
+        let value = self.in_units(place, value);
+        let value = self.graph.mark(Mark::Finite, value);
+        let result = self.graph.add(value, taint);
+        Ok(self.graph.call(result, &self.model.learned[place].name))
+    }
+
+    pub(super) fn in_units(&mut self, place: usize, value: Id) -> Id {
+        let (g, learned) = (&mut self.graph, &self.model.learned[place]);
+        if !self.model.settings.scaling {
+            return value;
+        }
+        let [.., offset, size] = learned.scale_places();
+        let [offset, size] =
+            [offset, size].map(|places| g.leaf(Leaf::Scale(places.start), learned.width));
+        g.call(offset, format!("{}.offset", learned.name));
+        g.call(size, format!("{}.size", learned.name));
+        let sized = g.multiply(size, value);
+        g.add(offset, sized)
+    }
+
+    /// A network's result before its offset and size, and what to add to it: NaN if an argument is not
+    /// finite. Such an argument is kept out of the layers, so an unused result cannot spoil the weights'
+    /// gradient, and the layers need no guards of their own. It moves the layers' `states` on.
+    pub(super) fn standardised(
+        &mut self,
+        place: usize,
+        arguments: &[Id],
+        mut states: &mut [Id],
+    ) -> Result<(Id, Id)> {
         let learned = &self.model.learned[place];
-        let (scales, arity, width, name) =
-            (learned.scales, learned.arity(), learned.width, learned.name.clone());
+        let (scales, arity, name) = (learned.scales, learned.arity(), learned.name.clone());
         let (g, scaling) = (&mut self.graph, self.model.settings.scaling);
         let (mut parts, mut taints, mut offset) = (Vec::new(), Vec::new(), scales);
         for &argument in arguments {
@@ -247,64 +189,23 @@ impl<'a> Checker<'a> {
         }
 
         let mut value = g.concat(&parts);
-        for layer in 0..self.networks[place].layers.len() {
-            let [weight, bias] = self.networks[place].weights[layer];
-            value = self.graph.affine(weight, value, bias);
-            if let Some(activation) = self.networks[place].layers[layer].activation {
-                self.graph.call(value, format!("{name}.{layer}.sum"));
-                value = self.activate(activation, value)?;
-            }
-            if scaling || layer + 1 < self.networks[place].layers.len() {
-                self.graph.call(value, format!("{name}.{layer}"));
+        let layers = self.networks[place].layers.clone();
+        for (number, layer) in layers.iter().enumerate() {
+            let (own, name) =
+                (states.split_off_mut(..layer.states().len()), format!("{name}.{number}"));
+            value =
+                self.apply_layer(layer, &name, value, own.expect("each layer has its states"))?;
+            if scaling || number + 1 < layers.len() {
+                self.graph.call(value, name);
             }
         }
-
-        let g = &mut self.graph;
-        if scaling {
-            let [offset, size] =
-                [0, width].map(|at| g.leaf(Leaf::Scale(scales + 2 * arity + at), width));
-            g.call(offset, format!("{name}.offset"));
-            g.call(size, format!("{name}.size"));
-            let sized = g.multiply(size, value);
-            value = g.add(offset, sized);
-        }
-        let (value, taint) = (g.mark(Mark::Finite, value), g.sum(taints));
-        let result = g.add(value, taint);
-        Ok(g.call(result, name))
+        Ok((value, self.graph.sum(taints)))
     }
 
-    fn activate(&mut self, name: &'a Word, value: Id) -> Result<Id> {
-        let x = self.graph.variable(1);
-        let y = match (self.declaration(&name.text), builtins::find(&name.text)) {
-            (Some(Declaration::Fn(function)), _) => self.expand(name, function, vec![x])?,
-            (_, builtin) => (builtin.expect("it was checked").expand)(&mut self.graph, &[x]),
-        };
-        self.forbid(
-            y,
-            name.span,
-            "an activation",
-            Reads::ROW | Reads::LOCAL | Reads::TOTAL | Reads::UNKNOWN,
-        )?;
-        if self.graph.width(y) != 1 {
-            return fault(
-                name.span,
-                format!("an activation gives one number, and `{}` gives a vector", name.text),
-            );
-        }
-        let g = &mut self.graph;
-        let varies = |id| g.reads(id, Reads::VARIABLE);
-        if g.reachable(&[y], |id| !varies(id)).into_iter().all(|id| g.width(id) == 1 || !varies(id))
-        {
-            let whole = g.substitute(&[y], &[(x, value)])[0];
-            return Ok(g.splat(whole, g.width(value)));
-        }
-        // It has vectors of its own, so each unit gets a copy of it.
-        let mut units = Vec::new();
-        for unit in g.elements(value) {
-            units.extend(self.graph.substitute(&[y], &[(x, unit)]));
-            self.within_limit(name.span)?;
-        }
-        Ok(self.graph.concat(&units))
+    /// Whether `values` depend on the learned function at this place.
+    pub(super) fn reads_function(&self, values: &[Id], place: usize) -> bool {
+        let nodes = self.graph.reachable(values, |id| !self.graph.reads(id, Reads::ACTIVE));
+        self.networks[place].anchors.iter().any(|anchor| nodes.binary_search(anchor).is_ok())
     }
 
     /// Each learned function on its own, of coordinates.
@@ -316,7 +217,10 @@ impl<'a> Checker<'a> {
                 arguments.push(self.graph.leaf(Leaf::Coordinate(offset), argument.width));
                 offset += argument.width;
             }
-            results.push(self.apply_network(place, &arguments)?);
+            results.push(match self.model.learned[place].kind {
+                LearnedKind::Dense => self.apply_network(place, &arguments)?,
+                LearnedKind::Recurrent => self.graph.number(f64::NAN),
+            });
         }
         Ok(results)
     }

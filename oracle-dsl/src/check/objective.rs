@@ -64,9 +64,14 @@ impl<'a> Checker<'a> {
                 unreachable!("it was checked")
             };
             let place = self.network(name, function, &vec![1; function.formals.len()])?;
-            let weights = self.networks[place].weights.clone();
+            let matrices: Vec<Id> = self.networks[place]
+                .layers
+                .iter()
+                .flat_map(|layer| layer.matrices())
+                .copied()
+                .collect();
             let sizes: Vec<Id> =
-                weights.into_iter().map(|[weight, _]| self.size(absolute, weight)).collect();
+                matrices.into_iter().map(|matrix| self.size(absolute, matrix)).collect();
             penalties.push((stand_in, self.graph.sum(sizes)));
         }
         Ok(self.graph.substitute(&[objective], &penalties)[0])

@@ -69,12 +69,10 @@ impl Checker<'_> {
 
     /// The names of the learned functions that `value` depends on.
     fn functions_in(&self, value: Id) -> Vec<String> {
-        let leaves = self.graph.leaves(&[value], Reads::PARAMETER);
-        let functions = self.model.learned.iter().zip(&self.networks);
-        let is_read = |weight: Id| leaves.iter().any(|&(leaf, _)| leaf == weight);
-        functions
-            .filter(|(_, network)| is_read(network.weights[0][0]))
-            .map(|(learned, _)| learned.name.clone())
+        let is_read = |&place: &usize| self.reads_function(&[value], place);
+        (0..self.networks.len())
+            .filter(is_read)
+            .map(|place| self.model.learned[place].name.clone())
             .collect()
     }
 }

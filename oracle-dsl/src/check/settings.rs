@@ -3,7 +3,7 @@
 use oracle_abi::{Descent, Optimizer, Precision, Solver};
 use oracle_grammar::{Definition, Expr, ExprKind, Statement, Word};
 
-use super::network::chain;
+use super::layers::chain;
 use super::{Checker, Result, fault};
 use crate::{Diagnostic, limits};
 

@@ -10,7 +10,14 @@ impl Checker<'_> {
     /// Completes the description of each learned function, and returns the survey's results.
     pub(super) fn survey(&mut self, changes: Option<&Changes>, outputs: &[Id]) -> Vec<Id> {
         let mut results = changes.map_or(Vec::new(), |changes| changes.overall.clone());
-        let drivers = self.graph.leaves(&results, Reads::PARAMETER);
+        let solved = [&self.algebra.residuals[..], &self.algebra.inverted_values()].concat();
+        let written = &results[..results.len() - self.sequences.len()];
+        for place in 0..self.networks.len() {
+            let [drives, is_behind] =
+                [written, &solved].map(|values| self.reads_function(values, place));
+            let learned = &mut self.model.learned[place];
+            (learned.drives_states, learned.behind_equations) = (drives, is_behind);
+        }
         results.extend(outputs);
 
         let mut measured = Vec::new();
@@ -26,15 +33,7 @@ impl Checker<'_> {
         }
 
         let g = &mut self.graph;
-        let solved = g.leaves(
-            &[&self.algebra.residuals[..], &self.algebra.inverted_values()].concat(),
-            Reads::PARAMETER,
-        );
         for (place, learned) in self.model.learned.iter_mut().enumerate() {
-            learned.drives_states =
-                drivers.iter().any(|&(leaf, _)| leaf == self.networks[place].weights[0][0]);
-            learned.behind_equations =
-                solved.iter().any(|&(leaf, _)| leaf == self.networks[place].weights[0][0]);
             let mut on_rows = Vec::new();
             for call in self.calls.iter().filter(|call| call.function == place) {
                 for (predicts, element) in learned.predicts.iter_mut().zip(g.elements(call.result))

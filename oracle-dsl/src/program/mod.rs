@@ -14,7 +14,7 @@ use oracle_abi::{
 };
 
 use crate::check::{Equations, Motion, Objective};
-use crate::graph::{Graph, Id, Op, Reads, Unary};
+use crate::graph::{Graph, Id, Leaf, Op, Reads, Unary};
 use crate::loops::Instruction;
 use derived::Derived;
 use shared::SharedValues;
@@ -32,7 +32,9 @@ struct Assembler<'a> {
     derived: Derived,
     /// How many values fill a cache line.
     line: usize,
+    /// All states, and those that rows read.
     states: usize,
+    row_states: usize,
     locals: usize,
     columns: usize,
     /// Where the partial sums of the stages so far end.
@@ -51,6 +53,7 @@ pub fn assemble(model: &mut Model, equations: &mut Equations) -> Vec<Vec<Instruc
         derived: Derived::new(model.columns.len()),
         line: if model.precision == Precision::F32 { 16 } else { 8 },
         states: model.states.len(),
+        row_states: model.row_states().len(),
         locals: equations.sizes.locals,
         columns: model.columns.len(),
         sums: 0,
@@ -58,6 +61,8 @@ pub fn assemble(model: &mut Model, equations: &mut Equations) -> Vec<Vec<Instruc
         bodies: Vec::new(),
     };
 
+    let on_rows =
+        |name, results| Request::rows(name, results).with_states(model.row_states().len());
     let mut domains = Vec::new();
     for (place, points) in objective.domains.iter().enumerate() {
         domains.push(assembler.domain(place, points, objective));
@@ -66,22 +71,25 @@ pub fn assemble(model: &mut Model, equations: &mut Equations) -> Vec<Vec<Instruc
         single: assembler.flow(motion, "single", 1, Derivative::Summed),
         block: assembler.flow(motion, "block", EXPERIMENT_LANES, Derivative::Summed),
         control: assembler.flow(motion, "control", 1, Derivative::Inputs),
-        switches: assembler.stage(Request::rows("switches", &motion.switches).without_states()),
+        switches: assembler.stage(Request::rows("switches", &motion.switches)),
         guards: motion.guards.clone(),
         may_be_steep: motion.rates.iter().any(|rates| assembler.takes_root_of_state(rates)),
     });
-    let predict = assembler.stage(Request::rows("predict", &equations.predictions));
-    let outputs = Request::rows("predict_one", &equations.predictions[..model.outputs.len()]);
+    let predict = assembler.stage(on_rows("predict", &equations.predictions));
+    let arrivals = equations.motion.as_ref().map_or(&[][..], |motion| &motion.arrivals);
+    let outputs =
+        assembler.graph.substitute(&equations.predictions[..model.outputs.len()], arrivals);
+    let outputs = Request::rows("predict_one", &outputs).with_states(model.states.len());
     let predict_one =
         assembler.stage(Request { stride: 1, derivative: Derivative::Inputs, ..outputs });
-    let survey = assembler.stage(Request::rows("survey", &equations.survey));
-    let unknowns = assembler.stage(Request::rows("unknowns", &equations.unknowns));
+    let survey = assembler.stage(on_rows("survey", &equations.survey));
+    let unknowns = assembler.stage(on_rows("unknowns", &equations.unknowns));
     let derived = assembler.derived.values.clone();
-    let derived = assembler.stage(Request::rows("derived", &derived).without_states());
+    let derived = assembler.stage(Request::rows("derived", &derived));
     let mut learned = Vec::new();
     for (function, &result) in model.learned.iter().zip(&equations.learned) {
         let name = format!("learned_{}", function.name);
-        learned.push(assembler.stage(Request::rows(&name, &[result]).without_states()));
+        learned.push(assembler.stage(Request::rows(&name, &[result])));
     }
     let (once, passes) = assembler.once(objective);
 
@@ -127,23 +135,23 @@ impl Assembler<'_> {
         let [values, residuals] = [values, residuals]
             .map(|results| self.derived.replace(self.graph, &results, Reads::NONE));
 
-        let with_states = *points == Points::Rows && self.states > 0;
+        let states = if *points == Points::Rows { self.row_states } else { 0 };
         let label =
             if *points == Points::Rows { "rows".to_owned() } else { format!("domain{place}") };
         let request = Request {
             name: &label,
             results: &values,
             stride: ROW_LANES,
-            with_states,
+            states,
             derivative: Derivative::Summed,
         };
         let stage = self.stage(request);
         // The stepper chains the Jacobians of one experiment at a time.
         let (stride, derivative) =
-            if with_states { (1, Derivative::Summed) } else { (ROW_LANES, Derivative::EachLane) };
+            if states > 0 { (1, Derivative::Summed) } else { (ROW_LANES, Derivative::EachLane) };
         let name = &format!("{label}_residuals");
         let residuals =
-            self.stage(Request { name, results: &residuals, stride, with_states, derivative });
+            self.stage(Request { name, results: &residuals, stride, states, derivative });
         Domain { points: points.clone(), terms, stage, residuals, residual_terms }
     }
 
@@ -154,36 +162,48 @@ impl Assembler<'_> {
         stride: usize,
         derivative: Derivative,
     ) -> Arc<Flow> {
-        let mut stage = |name: &str, results: &[Id], with_states, derivative| {
+        let is_control = derivative == Derivative::Inputs;
+        let (mut jump, mut arrival) = (motion.jump.clone(), None);
+        if !motion.arrivals.is_empty() {
+            let then = jump.as_ref().filter(|_| is_control).unwrap_or(&motion.states);
+            let (moved, counted) =
+                (self.graph.substitute(then, &motion.arrivals), self.graph.leaf(Leaf::Counted, 1));
+            let where_counted = |(&moved, &state)| self.graph.select(counted, moved, state);
+            *(if is_control { &mut jump } else { &mut arrival }) =
+                Some(moved.iter().zip(&motion.states).map(where_counted).collect());
+        }
+        let (all, read) = (self.states, if is_control { self.states } else { self.row_states });
+        let start = Request {
+            name: &format!("start_{kind}"),
+            results: &motion.start,
+            stride,
+            states: 0,
+            derivative: if is_control { Derivative::None } else { derivative },
+        };
+        let start = self.stage(start);
+        let stages = [
+            ("rates", &motion.rates),
+            ("jump", &jump),
+            ("guards", &motion.watched),
+            ("arrival", &arrival),
+        ];
+        let [rates, jump, guards, arrival] = stages.map(|(name, results)| {
+            let results = results.as_ref()?;
             // A controller's inputs are new in every call.
-            let results = &match derivative {
-                Derivative::Summed if with_states => {
-                    self.derived.replace(self.graph, results, Reads::CLOCK)
-                }
-                _ => results.to_vec(),
+            let results = &if is_control {
+                results.clone()
+            } else {
+                self.derived.replace(self.graph, results, Reads::CLOCK)
             };
-            self.stage(Request {
+            Some(self.stage(Request {
                 name: &format!("{name}_{kind}"),
                 results,
                 stride,
-                with_states,
+                states: all,
                 derivative,
-            })
-        };
-        Arc::new(Flow {
-            start: stage(
-                "start",
-                &motion.start,
-                false,
-                if derivative == Derivative::Inputs { Derivative::None } else { derivative },
-            ),
-            rates: motion.rates.as_ref().map(|rates| stage("rates", rates, true, derivative)),
-            jump: motion.jump.as_ref().map(|jump| stage("jump", jump, true, derivative)),
-            guards: motion
-                .watched
-                .as_ref()
-                .map(|watched| stage("guards", watched, true, derivative)),
-        })
+            }))
+        });
+        Arc::new(Flow { read, start, arrival, rates, jump, guards })
     }
 
     fn takes_root_of_state(&self, rates: &[Id]) -> bool {

@@ -38,6 +38,7 @@ impl SharedValues {
             differentiated.extend(squares.penalties.iter().map(|&(_, value)| value));
         }
         if let Some(motion) = motion {
+            differentiated.extend(motion.arrivals.iter().map(|&(_, arrived)| arrived));
             differentiated.extend(
                 motion.start.iter().chain(
                     motion.rates.iter().chain(&motion.jump).chain(&motion.watched).flatten(),

@@ -28,24 +28,19 @@ pub struct Request<'a> {
     pub name: &'a str,
     pub results: &'a [Id],
     pub stride: usize,
-    pub with_states: bool,
+    /// How many states its frame starts with.
+    pub states: usize,
     pub derivative: Derivative,
 }
 
 impl<'a> Request<'a> {
     /// Values alone, for a block of rows.
     pub fn rows(name: &'a str, results: &'a [Id]) -> Self {
-        Request {
-            name,
-            results,
-            stride: ROW_LANES,
-            with_states: true,
-            derivative: Derivative::None,
-        }
+        Request { name, results, stride: ROW_LANES, states: 0, derivative: Derivative::None }
     }
 
-    pub fn without_states(self) -> Self {
-        Request { with_states: false, ..self }
+    pub fn with_states(self, states: usize) -> Self {
+        Request { states, ..self }
     }
 }
 
@@ -68,8 +63,7 @@ struct Draft {
 
 impl Assembler<'_> {
     pub(super) fn stage(&mut self, request: Request) -> Stage {
-        let Request { results, stride, derivative, .. } = request;
-        let states = if request.with_states { self.states } else { 0 };
+        let Request { results, stride, states, derivative, .. } = request;
         let summed = self.shared.layout().totals.end;
         let has_partial_sums = derivative == Derivative::Summed && stride > 1;
         let taken = match derivative {

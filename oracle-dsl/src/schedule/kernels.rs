@@ -6,7 +6,7 @@
 use oracle_abi::{Activation, Addend, Form, Map, Product, Size, System, Task, Transcendental};
 
 use super::{Kind, Scheduler, Sink};
-use crate::graph::{Graph, Id, Op};
+use crate::graph::{Graph, Id, Op, Reads};
 use crate::loops::{Instruction, Loop, Place, Step};
 
 const SHORT_DOT: usize = 48;
@@ -68,7 +68,17 @@ impl Scheduler<'_> {
             }
             Op::Affine([matrix, x, _]) | Op::Transposed([matrix, x]) => {
                 let bias = graph.op(id).operands().get(2).filter(|&&bias| !graph.is_zero(bias));
-                let bias = bias.map(|&bias| self.dense(bias, 1));
+                // A bias that differs between lanes is what the result holds before.
+                let in_lanes =
+                    bias.copied().filter(|&bias| stride > 1 && graph.reads(bias, Reads::LANE));
+                if let Some(value) = in_lanes.filter(|&bias| self.place(bias) != result) {
+                    self.emit_loop(
+                        None,
+                        width,
+                        &[Sink::Store { value, place: result, padded: true }],
+                    );
+                }
+                let bias = bias.filter(|_| in_lanes.is_none()).map(|&bias| self.dense(bias, 1));
                 let matrix = match self.setting.packed.get(&id) {
                     Some(&place) => {
                         Matrix { place, rows: (width, 1), depth: (graph.width(x), place.step) }
@@ -78,6 +88,7 @@ impl Scheduler<'_> {
                 let mut product = times_vector(matrix, self.dense(x, stride), bias, result);
                 if let Instruction::Product { shape, .. } = &mut product {
                     shape.activation = self.activation(id);
+                    shape.addend = in_lanes.map_or(shape.addend, |_| Addend::Accumulate);
                 }
                 product
             }

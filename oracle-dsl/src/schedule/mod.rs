@@ -258,8 +258,12 @@ impl Scheduler<'_> {
                 && self.users[operand] == uses(**operand)
                 && !self.places.contains_key(operand)
         };
-        if let Some(&operand) =
-            op.operands().iter().filter(|_| is_element_wise && in_memory).find(is_spent)
+        let candidates = match op {
+            Op::Affine([_, _, bias]) if self.kind(id) == Kind::Kernel => std::slice::from_ref(bias),
+            _ if is_element_wise => op.operands(),
+            _ => &[],
+        };
+        if let Some(&operand) = candidates.iter().filter(|_| in_memory).find(is_spent)
             && (self.setting.stride > 1 || self.activation_of(operand, id).is_some())
         {
             self.overwritten_by.insert(operand, id);

@@ -34,8 +34,13 @@ pub fn refuse_gaps(model: &Model, data: &Dataset, gaps: &[usize]) -> Result<()> 
 /// In `f32`, times far from 0 are too coarse for an equation to read.
 fn refuse_coarse_times(model: &Model, data: &Dataset) -> Result<()> {
     let flow = model.program.dynamics.iter().flat_map(|dynamics| {
-        let Flow { start, rates, jump, guards } = &*dynamics.single;
-        [start, &dynamics.switches].into_iter().chain(rates).chain(jump).chain(guards)
+        let Flow { start, rates, jump, guards, arrival, .. } = &*dynamics.single;
+        [start, &dynamics.switches]
+            .into_iter()
+            .chain(rates)
+            .chain(jump)
+            .chain(guards)
+            .chain(arrival)
     });
     let mut stages = flow
         .chain([&model.program.predict_one])

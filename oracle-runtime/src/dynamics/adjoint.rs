@@ -2,7 +2,7 @@
 
 use oracle_abi::{Feed, Stage};
 
-use super::feeds::leg_of;
+use super::feeds::{Moment, leg_of};
 use super::lanes::Terms;
 use super::scheme::explicit_tableau;
 use super::stepper::Stepper;
@@ -105,7 +105,10 @@ impl<T: Real> Stepper<T> {
             .collect();
         self.scratch.reserve(places.work(0) + machine.work.len());
         let scratch = &mut *self.scratch;
-        let add_locals = |stage: &Stage, leg: usize, work: &[T], gradient: &mut Gradient<T>| {
+        let add_locals = |stage: &Stage,
+                          (leg, moment): (usize, Moment),
+                          work: &[T],
+                          gradient: &mut Gradient<T>| {
             for feed in &stage.feeds {
                 let Feed::Local(local) = *feed else { continue };
                 for (lane, &cotangent) in self
@@ -117,7 +120,7 @@ impl<T: Real> Stepper<T> {
                         scene.layout.local(
                             &scene.data.sheet,
                             local,
-                            leg_of(scene, lane, leg).0.row,
+                            moment.row(leg_of(scene, lane, leg).0),
                         ),
                         cotangent,
                     );
@@ -130,17 +133,17 @@ impl<T: Real> Stepper<T> {
         for event in tape.events.iter().rev() {
             let read = match event {
                 Event::Read(readings) => readings,
-                Event::Jump { leg, frame } => {
-                    let jump = flow.jump.as_ref().expect("it made this event");
+                Event::Jump { leg, moment, frame } => {
+                    let jump = moment.stage(flow);
                     grid.copy::<T, W>(states, scratch, &mut machine.work);
                     machine.run(
                         jump.reverse,
-                        &mut tape.jumps.values[frame * jump.frame..],
+                        &mut tape.jumps[*moment as usize].values[frame * jump.frame..],
                         &mut gradient.sums,
                         grid.count,
                     );
                     grid.copy::<T, W>(states, &machine.work[length..], scratch);
-                    add_locals(jump, *leg, &machine.work, gradient);
+                    add_locals(jump, (*leg, *moment), &machine.work, gradient);
                     continue;
                 }
                 Event::Flips { leg, frame, flips } => {
@@ -164,7 +167,7 @@ impl<T: Real> Stepper<T> {
                         grid.count,
                     );
                     grid.add::<T, W>(&machine.work[stage.results * grid.stride..], 1, 0, scratch);
-                    add_locals(stage, *leg, &machine.work, gradient);
+                    add_locals(stage, (*leg, Moment::Departure), &machine.work, gradient);
                     continue;
                 }
                 Event::Step { leg, frames, sizes, readings, implicit } => {
@@ -180,8 +183,8 @@ impl<T: Real> Stepper<T> {
                                 through_readings.chunks_exact_mut(length).enumerate()
                             {
                                 let weight = T::of(tableau.weight_at(stage, reading.share));
-                                for (state, &cotangent) in cotangents[reading.place * states..]
-                                    [..states]
+                                for (state, &cotangent) in cotangents[reading.place * flow.read..]
+                                    [..flow.read]
                                     .iter()
                                     .enumerate()
                                 {
@@ -210,7 +213,7 @@ impl<T: Real> Stepper<T> {
                         }
                         machine.run_in(rates.reverse, frame, work, &mut gradient.sums, grid.count);
                         if has_locals {
-                            add_locals(rates, *leg, work, gradient);
+                            add_locals(rates, (*leg, Moment::Departure), work, gradient);
                         }
                     }
                     if W == 1 && tape.rates.count - frames.start >= WARM_FRAMES {
@@ -231,7 +234,7 @@ impl<T: Real> Stepper<T> {
             };
             for reading in &tape.readings[read.clone()] {
                 for (state, &cotangent) in
-                    cotangents[reading.place * states..][..states].iter().enumerate()
+                    cotangents[reading.place * flow.read..][..flow.read].iter().enumerate()
                 {
                     scratch[state * grid.stride + reading.lane] += cotangent;
                 }
@@ -240,12 +243,14 @@ impl<T: Real> Stepper<T> {
         if has_start {
             grid.copy::<T, W>(states, scratch, &mut machine.work);
             machine.run(flow.start.reverse, &mut tape.start, &mut gradient.sums, grid.count);
-            add_locals(&flow.start, 0, &machine.work, gradient);
+            add_locals(&flow.start, (0, Moment::Departure), &machine.work, gradient);
             machine.collect(&flow.start, &mut tape.start, 1, &mut gradient.sums);
         }
+        let [jumps, arrivals] = &mut tape.jumps;
         for (stage, frames) in [
             (&flow.rates, &mut tape.rates),
-            (&flow.jump, &mut tape.jumps),
+            (&flow.jump, jumps),
+            (&flow.arrival, arrivals),
             (&flow.guards, &mut tape.guards),
         ] {
             if let Some(stage) = stage {

@@ -46,8 +46,12 @@ impl<T: Real> Stepper<T> {
     #[inline]
     pub(super) fn is_full(&self) -> bool {
         let (tape, flow) = (&self.tape, &self.scheme.flow);
-        let frames =
-            [(&flow.rates, &tape.rates), (&flow.jump, &tape.jumps), (&flow.guards, &tape.guards)];
+        let frames = [
+            (&flow.rates, &tape.rates),
+            (&flow.jump, &tape.jumps[0]),
+            (&flow.arrival, &tape.jumps[1]),
+            (&flow.guards, &tape.guards),
+        ];
         let values = frames
             .map(|(stage, frames)| stage.as_ref().map_or(0, |stage| stage.frame * frames.count));
         let notes =

@@ -256,7 +256,7 @@ impl<T: Real> Stepper<T> {
         {
             let share = (times[row] - lane.time) / lane.size;
             let place = lane.place(row);
-            let read = &mut self.states[place * grid.states..][..grid.states];
+            let read = &mut self.states[place * self.scheme.flow.read..][..self.scheme.flow.read];
             let (stages, base) = if self.scheme.tableau.is_implicit() {
                 (0, &self.next)
             } else {

@@ -1,6 +1,6 @@
 //! What the stepper puts into the frames of its stages.
 
-use oracle_abi::{Feed, Stage};
+use oracle_abi::{Feed, Flow, Stage};
 
 use super::lanes::Grid;
 use super::stepper::Lane;
@@ -16,39 +16,62 @@ pub struct Carried<T> {
     pub modes: Vec<T>,
 }
 
+/// The two ends of a leg, at each of which the state may jump.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Moment {
+    Departure,
+    Arrival,
+}
+
+impl Moment {
+    pub fn stage(self, flow: &Flow) -> &Stage {
+        let stage = if self == Moment::Arrival { &flow.arrival } else { &flow.jump };
+        stage.as_ref().expect("the state jumps at this moment")
+    }
+
+    /// The row whose inputs count.
+    #[inline]
+    pub fn row(self, leg: &Leg) -> usize {
+        if self == Moment::Arrival { leg.reaches.start } else { leg.row }
+    }
+}
+
 /// A lane's leg at this place and `true`, or its last leg if it has finished.
 pub fn leg_of<'s, T>(scene: &'s Scene<T>, lane: &Lane, leg: usize) -> (&'s Leg, bool) {
     let legs = &scene.timelines[lane.experiment].legs;
     (&legs[leg.min(legs.len() - 1)], leg < legs.len())
 }
 
-/// Writes a stage's feeds at the start of a leg. Padding lanes repeat the last experiment.
+/// Writes a stage's feeds at one end of a leg. Padding lanes repeat the last experiment.
 pub fn feed<T: Real>(
     stage: &Stage,
     lanes: &[Lane],
     grid: Grid,
     scene: &Scene<T>,
-    (leg, carried): (usize, &Carried<T>),
+    (leg, moment, carried): (usize, Moment, &Carried<T>),
     slots: &mut [T],
 ) {
-    let sheet = &scene.data.sheet;
+    let (sheet, arrives) = (&scene.data.sheet, moment == Moment::Arrival);
+    let row = |lane: &Lane| if arrives { moment.row(leg_of(scene, lane, leg).0) } else { lane.row };
     for (feed, slot) in stage.feeds.iter().zip(slots.chunks_mut(grid.stride)) {
         let (own, padding) = slot[..grid.count].split_at_mut(lanes.len());
         let own_lanes = own.iter_mut().zip(lanes);
         match *feed {
             Feed::Column(column) => {
                 let values = &sheet.columns[column][..];
-                own_lanes.for_each(|(value, lane)| *value = T::of(values[lane.row]));
+                own_lanes.for_each(|(value, lane)| *value = T::of(values[row(lane)]));
             }
             Feed::Local(local) => own_lanes.for_each(|(value, lane)| {
-                *value = scene.values[scene.layout.local(sheet, local, lane.row)]
+                *value = scene.values[scene.layout.local(sheet, local, row(lane))]
             }),
-            Feed::Time => {
-                own_lanes.for_each(|(value, lane)| *value = T::of(leg_of(scene, lane, leg).0.start))
-            }
+            Feed::Time => own_lanes.for_each(|(value, lane)| {
+                *value = T::of(if arrives { lane.end } else { leg_of(scene, lane, leg).0.start })
+            }),
             Feed::Counted => own_lanes.for_each(|(value, lane)| {
                 let (leg, is_running) = leg_of(scene, lane, leg);
-                *value = T::from(is_running && leg.jumps);
+                *value = T::from(
+                    is_running && if arrives { !leg.reaches.is_empty() } else { leg.jumps },
+                );
             }),
             Feed::Slope(column) => own_lanes.for_each(|(value, lane)| {
                 *value = T::of(leg_of(scene, lane, leg).0.slope(sheet, column))

@@ -5,7 +5,7 @@
 
 use oracle_abi::{Feed, Flow, Guard, Model, SLACK, Stage, UNLOCKED};
 
-use super::feeds::{feed, leg_of};
+use super::feeds::{Moment, feed, leg_of};
 use super::lanes::Grid;
 use super::scheme::results;
 use super::stepper::Stepper;
@@ -137,7 +137,7 @@ impl<T: Real> Stepper<T> {
         let (grid, leg, sheet) = (self.grid, self.position.leg, &scene.data.sheet);
         let (state, feeds) = self.watch.frame.split_at_mut(grid.len());
         state.copy_from_slice(if ahead { &self.next } else { &self.state });
-        feed(stage, &self.lanes, grid, scene, (leg, &self.carried), feeds);
+        feed(stage, &self.lanes, grid, scene, (leg, Moment::Departure, &self.carried), feeds);
         for (feed, slot) in stage.feeds.iter().zip(feeds.chunks_mut(grid.stride)) {
             for (value, lane) in slot.iter_mut().zip(&self.lanes) {
                 let time = if ahead { lane.reach() } else { lane.time };

@@ -47,6 +47,7 @@ pub struct Failure {
 pub enum Cause {
     Start,
     Jump,
+    Arrival,
     /// The rate is not a number, or a fixed step overflowed.
     Rate,
     /// No step is short enough.
@@ -82,6 +83,12 @@ impl Failure {
             Cause::Jump => (
                 format!("`{state}` is not a finite number after this row's `next` or `jump`"),
                 domain,
+            ),
+            Cause::Arrival => (
+                format!(
+                    "`{state}` is not a finite number after this row's step of its recurrent network"
+                ),
+                "its arguments must be finite in every row, and a `relu` layer may grow without bound",
             ),
             Cause::Rate => (format!("the rate of `{state}` is not a finite number{at}"), domain),
             Cause::Singular => (

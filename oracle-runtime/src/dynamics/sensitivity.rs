@@ -199,7 +199,7 @@ impl<T: Real> Stepper<T> {
             visit(
                 chain,
                 self.rows[place] as usize,
-                &self.states[place * states..][..states],
+                &self.states[place * flow.read..][..flow.read],
                 derivatives,
             );
         };
@@ -211,12 +211,12 @@ impl<T: Real> Stepper<T> {
                         .for_each(|reading| read(chain, reading.place, parts));
                     continue;
                 }
-                Event::Jump { leg, frame } => {
-                    let jump = flow.jump.as_ref().expect("it made this event");
+                Event::Jump { leg, moment, frame } => {
+                    let jump = moment.stage(flow);
                     chain.push(
                         jump,
-                        &mut tape.jumps.values[frame * jump.frame..],
-                        row_of(*leg),
+                        &mut tape.jumps[*moment as usize].values[frame * jump.frame..],
+                        moment.row(leg_of(scene, &self.lanes[0], *leg).0),
                         all(),
                         parts,
                         combined,

@@ -7,7 +7,7 @@ use oracle_abi::{Flow, Model, SLACK, Solver, Stage};
 
 use super::checkpoints::{Checkpoints, Position};
 use super::errors::Controller;
-use super::feeds::{Carried, feed, leg_of, pass_roots, root_slots};
+use super::feeds::{Carried, Moment, feed, leg_of, pass_roots, root_slots};
 use super::guards::Watch;
 use super::implicit::{Implicit, MOST_STATES};
 use super::lanes::Grid;
@@ -122,7 +122,7 @@ impl<T: Real> Stepper<T> {
         let step = flow.rates.as_ref().map_or(0, |rates| rates.frame) * self.scheme.stages.len();
         let steps = steps.min(bytes / size_of::<T>() / step.max(1)).max(1);
         tape.start.reserve(flow.start.frame + SLACK);
-        tape.jumps.values.reserve(flow.jump.as_ref().map_or(0, |jump| jump.frame) + SLACK);
+        tape.jumps[0].values.reserve(flow.jump.as_ref().map_or(0, |jump| jump.frame) + SLACK);
         tape.rates.values.reserve(step * steps + SLACK);
         if let Some(guards) = &flow.guards {
             tape.guards.values.reserve(FLIPS * guards.frame + SLACK);
@@ -158,7 +158,7 @@ impl<T: Real> Stepper<T> {
             });
             self.rows.extend(rows.start as u32..rows.end as u32);
         }
-        self.states.resize(self.rows.len() * self.grid.states, T::ZERO);
+        self.states.resize(self.rows.len() * self.scheme.flow.read, T::ZERO);
         self.grid.count =
             experiments.len().next_multiple_of(lane_multiple::<T>()).min(self.grid.stride);
         self.in_segments(machine, scene)
@@ -217,7 +217,7 @@ impl<T: Real> Stepper<T> {
                     self.start::<W>(machine, scene, &flow.start)?;
                 }
                 if let Some(jump) = flow.jump.as_ref().filter(|_| jumps) {
-                    self.jump::<W>(machine, scene, jump, leg)?;
+                    self.jump::<W>(machine, scene, jump, Moment::Departure)?;
                 }
             }
             if let Some(rates) =
@@ -237,6 +237,9 @@ impl<T: Real> Stepper<T> {
                     return Ok(false);
                 }
             }
+            if flow.arrival.is_some() {
+                self.jump::<W>(machine, scene, Moment::Arrival.stage(&flow), Moment::Arrival)?;
+            }
             self.read_at_end(scene);
             self.position = Position { leg: leg + 1, attempts: 0 };
         }
@@ -253,7 +256,14 @@ impl<T: Real> Stepper<T> {
             self.state.copy_from_slice(state);
         } else {
             self.tape.start.reserve(start.frame + SLACK);
-            feed(start, &self.lanes, self.grid, scene, (0, &self.carried), &mut self.tape.start);
+            feed(
+                start,
+                &self.lanes,
+                self.grid,
+                scene,
+                (0, Moment::Departure, &self.carried),
+                &mut self.tape.start,
+            );
             machine.run(start.forward, &mut self.tape.start, &mut [], self.grid.count);
             self.grid.copy::<T, W>(
                 self.grid.states,
@@ -285,27 +295,47 @@ impl<T: Real> Stepper<T> {
         machine: &mut Machine<T>,
         scene: &Scene<T>,
         jump: &Stage,
-        leg: usize,
+        moment: Moment,
     ) -> Result<(), Failure> {
-        let (grid, frames) = (self.grid, &mut self.tape.jumps);
+        let (grid, leg, frames) =
+            (self.grid, self.position.leg, &mut self.tape.jumps[moment as usize]);
         frames.values.reserve((frames.count + 1) * jump.frame + SLACK);
         let frame = &mut frames.values[frames.count * jump.frame..];
         grid.copy::<T, W>(grid.states, &self.state, frame);
-        feed(jump, &self.lanes, grid, scene, (leg, &self.carried), &mut frame[grid.len()..]);
+        feed(
+            jump,
+            &self.lanes,
+            grid,
+            scene,
+            (leg, moment, &self.carried),
+            &mut frame[grid.len()..],
+        );
         machine.run(jump.forward, frame, &mut [], grid.count);
         grid.copy::<T, W>(grid.states, &frame[results(jump)..], &mut self.state);
         let frame = frames.count;
-        self.check(Cause::Jump, jump, &self.tape.jumps.values[frame * jump.frame..][..jump.frame])?;
+        let cause = if moment == Moment::Arrival { Cause::Arrival } else { Cause::Jump };
+        self.check(
+            cause,
+            jump,
+            &self.tape.jumps[moment as usize].values[frame * jump.frame..][..jump.frame],
+        )?;
         if self.recording {
-            self.tape.events.push(Event::Jump { leg, frame });
-            self.tape.jumps.count += 1;
+            self.tape.events.push(Event::Jump { leg, moment, frame });
+            self.tape.jumps[moment as usize].count += 1;
         }
         Ok(())
     }
 
     pub(super) fn hold(&mut self, scene: &Scene<T>, rates: &Stage) {
         let leg = self.position.leg;
-        feed(rates, &self.lanes, self.grid, scene, (leg, &self.carried), &mut self.held);
+        feed(
+            rates,
+            &self.lanes,
+            self.grid,
+            scene,
+            (leg, Moment::Departure, &self.carried),
+            &mut self.held,
+        );
         let sheet = &scene.data.sheet;
         for (&(_, column), ramps) in
             self.scheme.moving.iter().zip(self.ramps.chunks_mut(self.grid.stride))
@@ -465,7 +495,7 @@ impl<T: Real> Stepper<T> {
             (0..self.lanes.len())
                 .for_each(|l| self.recall_roots(scene, l, self.lanes[l].unread.clone()));
         }
-        let Grid { states, stride, .. } = self.grid;
+        let (states, stride) = (self.scheme.flow.read, self.grid.stride);
         let (first, now, read) = (self.tape.readings.len(), &self.state[..], &mut self.states[..]);
         for (l, lane) in self.lanes.iter_mut().enumerate() {
             for row in std::mem::take(&mut lane.unread) {
@@ -535,8 +565,9 @@ impl Lane {
     }
 
     pub fn failure(&self, state: usize, cause: Cause) -> Failure {
+        let passed = self.row.max(self.unread.start.saturating_sub(1));
         Failure {
-            row: self.row.max(self.unread.start.saturating_sub(1)),
+            row: if matches!(cause, Cause::Arrival) { self.unread.start } else { passed },
             time: self.time,
             state,
             cause,

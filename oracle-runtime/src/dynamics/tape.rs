@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::feeds::Moment;
 use crate::aligned::Aligned;
 
 #[derive(Default)]
@@ -12,7 +13,8 @@ pub struct Tape<T> {
     pub sizes: Vec<T>,
     pub start: Aligned<T>,
     pub rates: Frames<T>,
-    pub jumps: Frames<T>,
+    /// Of the jumps, and of the arrivals.
+    pub jumps: [Frames<T>; 2],
     pub guards: Frames<T>,
     pub flips: Vec<Flip>,
     /// For each flip, by how much the state after it moves with its guard's gap.
@@ -29,6 +31,7 @@ pub struct Frames<T> {
 pub enum Event {
     Jump {
         leg: usize,
+        moment: Moment,
         frame: usize,
     },
     /// Its stages' frames follow each other. The readings lie within it.
@@ -70,7 +73,7 @@ impl<T> Tape<T> {
         self.readings.clear();
         self.sizes.clear();
         self.rates.count = 0;
-        self.jumps.count = 0;
+        self.jumps.iter_mut().for_each(|frames| frames.count = 0);
         self.guards.count = 0;
         self.flips.clear();
         self.kicks.clear();

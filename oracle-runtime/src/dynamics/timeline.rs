@@ -16,7 +16,7 @@ pub struct Leg {
     pub end: f64,
     /// The row whose inputs hold.
     pub row: usize,
-    /// Whether that row's jumps come first.
+    /// Whether that row's jumps, if there are any, come first.
     pub jumps: bool,
     /// The rows that are read on the way or at the end.
     pub reaches: Range<usize>,
@@ -98,8 +98,10 @@ impl Timeline {
         let feeds = stages.flat_map(|stage| &stage.feeds);
         // An equation that reads the time may change fast where the state does not show it yet.
         let reads_time = flow.rates.iter().any(|rates| rates.feeds.contains(&Feed::Time));
-        let may_pass_rows =
-            model.settings.solver.tolerances().is_some() && flow.jump.is_none() && !reads_time;
+        let may_pass_rows = model.settings.solver.tolerances().is_some()
+            && flow.jump.is_none()
+            && flow.arrival.is_none()
+            && !reads_time;
         let continues = |leg: &Leg, next: &Leg| {
             let is_unchanged = |feed: &Feed| match *feed {
                 Feed::Column(column) if is_linear(model, column) => {
@@ -134,7 +136,7 @@ impl Timeline {
                 start,
                 end: time(reached),
                 row,
-                jumps: !first && flow.jump.is_some(),
+                jumps: !first,
                 reaches: reached..reached + 1,
                 switches: 0,
             };

@@ -57,9 +57,9 @@ impl Probes {
         for (column, values) in model.columns.iter().zip(&data.sheet.columns) {
             arguments.push((column_name(model, column), near(&mut values.iter().copied())));
         }
-        for (place, state) in model.states.iter().enumerate() {
+        for (place, state) in model.row_states().iter().enumerate() {
             let mut values =
-                states[place..].iter().step_by(model.states.len()).map(|value| value.f64());
+                states[place..].iter().step_by(model.row_states().len()).map(|value| value.f64());
             arguments.push((format!("state {}", state.name), near(&mut values)));
         }
         let arguments = Values(arguments);
@@ -90,7 +90,7 @@ fn run<'a, T: Real>(
         .map(|column| argument(&column_name(model, column)))
         .collect::<Option<_>>()?;
     let states: Vec<Vec<f64>> = model
-        .states
+        .row_states()
         .iter()
         .map(|state| argument(&format!("state {}", state.name)))
         .collect::<Option<_>>()?;
@@ -102,7 +102,7 @@ fn run<'a, T: Real>(
     let mut engine = typed.bind(Dataset { sheet, ..Dataset::default() }).ok()?;
     let values = narrow(&engine.adopt(parameters, scales).0);
 
-    let rates = model.states.iter().map(|state| format!("rate {}", state.name));
+    let rates = model.row_states().iter().map(|state| format!("rate {}", state.name));
     let outputs = model.outputs.iter().flat_map(|output| {
         (0..output.width).map(|element| format!("output {} {element}", output.name))
     });

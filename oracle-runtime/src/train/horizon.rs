@@ -17,7 +17,10 @@ impl<T: Real> Problem<'_, T> {
     /// How many rows of each experiment each horizon has, short of the whole record.
     pub(super) fn horizons(&self) -> Vec<usize> {
         let (model, data) = (self.typed.model, &self.engine.binding.data);
-        if model.states.is_empty() || !model.settings.optimizer.is_empty() {
+        // A recurrent network alone forgets, so its errors do not grow with time.
+        if model.states.iter().all(|state| state.is_recurrent)
+            || !model.settings.optimizer.is_empty()
+        {
             return Vec::new();
         }
         let (longest, washout) =

@@ -1,13 +1,14 @@
 //! Which optimisers run, and when each has done enough.
 
-use oracle_abi::{Descent, Model, Optimizer};
+use oracle_abi::{Descent, LearnedKind, Model, Optimizer};
 
 use crate::engine::Binding;
 
 /// Up to these sizes, an iteration of least squares is worth its price: the values without `per`
-/// of a static and of a dynamic network, and the flops of the normal equations.
+/// of a static, a dynamic and a recurrent network, and the flops of the normal equations.
 const STATIC_VALUES: usize = 600;
 const DYNAMIC_VALUES: usize = 1500;
+const RECURRENT_VALUES: usize = 200;
 const FLOPS: f64 = 2e10;
 
 #[derive(Clone, Copy)]
@@ -59,6 +60,12 @@ fn default_optimizers(binding: &Binding) -> Vec<Optimizer> {
     let (model, values) = (binding.model, binding.layout.separable.0);
     let is_static = model.states.is_empty();
     let most = if is_static && has_hidden_layers(model) { STATIC_VALUES } else { DYNAMIC_VALUES };
+    // A Jacobian takes a reverse pass for each hidden state.
+    let most = if model.learned.iter().any(|it| it.kind == LearnedKind::Recurrent) {
+        RECURRENT_VALUES
+    } else {
+        most
+    };
     if model.program.squares.is_some()
         && values <= most
         && binding.residuals() as f64 * (values * values) as f64 <= FLOPS

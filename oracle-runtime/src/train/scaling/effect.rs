@@ -25,7 +25,7 @@ impl<T: Real> Surveyor<'_, '_, T> {
         open: &[usize],
         probes: [f64; 3],
     ) -> Option<(f64, f64)> {
-        let states = self.model.states.len();
+        let states = self.model.row_states().len();
         let affected = if learned.drives_states {
             0..states
         } else {
@@ -54,10 +54,9 @@ impl<T: Real> Surveyor<'_, '_, T> {
                 .map(|(first, slope)| first - probes[0] * slope)
                 .collect();
             if learned.drives_states {
-                sizes.extend(
-                    self.typical_rate(result, &none)
-                        .map(|rate| (self.model.states[result].observed.is_some(), rate / slope)),
-                );
+                sizes.extend(self.typical_rate(result, &none).map(|rate| {
+                    (self.model.row_states()[result].observed.is_some(), rate / slope)
+                }));
             } else if let Some(found) = self.fit_constant(result - states, &none, &slopes) {
                 return Some(found);
             }
@@ -74,9 +73,9 @@ impl<T: Real> Surveyor<'_, '_, T> {
     /// How fast a state changes: as measured, or else by the known physics, or else by its own
     /// size over a whole experiment.
     fn typical_rate(&self, state: usize, known_rates: &[f64]) -> Option<f64> {
-        let (data, described) = (&self.engine.binding.data, &self.model.states[state]);
+        let (data, described) = (&self.engine.binding.data, &self.model.row_states()[state]);
         let time = |row: usize| if described.has_der { data.sheet.time[row] } else { row as f64 };
-        let value = |row: usize| self.states[row * self.model.states.len() + state].f64();
+        let value = |row: usize| self.states[row * self.model.row_states().len() + state].f64();
         let slopes = |run: Range<usize>| {
             let rows: Vec<usize> = run
                 .filter(|&row| {

@@ -114,7 +114,7 @@ impl<T: Real> Surveyor<'_, '_, T> {
 
     /// The measurements where a state has them, and else the known physics on its own.
     fn guess_states(&mut self, open: &[usize]) {
-        let (count, scales) = (self.model.states.len(), self.silenced(open));
+        let (count, scales) = (self.model.row_states().len(), self.silenced(open));
         self.engine.set_scales(&scales);
         self.states = self
             .engine
@@ -123,7 +123,7 @@ impl<T: Real> Surveyor<'_, '_, T> {
         let data = &self.engine.binding.data;
         for (place, column) in self
             .model
-            .states
+            .row_states()
             .iter()
             .enumerate()
             .filter_map(|(place, state)| Some((place, state.observed?)))
@@ -151,7 +151,7 @@ impl<T: Real> Surveyor<'_, '_, T> {
         let needs_data =
             learned.calls > 0 && learned.arguments.iter().any(|argument| argument.range.is_none());
         let survey = if needs_data {
-            self.survey(scales).split_off(model.states.len() + outputs + earlier)
+            self.survey(scales).split_off(model.row_states().len() + outputs + earlier)
         } else {
             Vec::new()
         };
