@@ -54,6 +54,18 @@ fn a_pole_or_a_jump_is_no_root() {
         let why = solve(&format!("output y; unknown y = 1; equation {text};"), &[1.0]).unwrap_err();
         assert!(why.contains("no solution was found for `y`"), "{text}: {why}");
     }
+    let singular = "unknown y; unknown b; equation 0.1 * y + 0.3 * b = x; equation 0.7 * y + 2.1 * b = 1; output y;";
+    let at_pole = "unknown y = 0.999999999 in [0, 1]; equation 1 / (1 - y) = -x; output y;";
+    let asymptotes = [
+        "unknown y = 1; equation y / (1 + y) = x; output y;",
+        "unknown y = 1; equation exp(-y) = x - 1; output y;",
+    ];
+    for text in asymptotes.into_iter().chain([singular, at_pole]) {
+        assert!(solve(text, &[1.0]).unwrap_err().contains("no solution"), "{text}");
+    }
+    // Rachford and Rice's equation, with a pole just past the bound.
+    let flash = "unknown y in [0, 1]; equation 0.9 * 2 / (1 + 2 * y) + 0.1 * (x - 1) / (1 + y * (x - 1)) = 0; output y;";
+    assert_close(solve(flash, &[1e-9]).unwrap()[0], 0.85, 1e-8);
     let hidden = solve(
         "unknown z = 1; equation z^2 = x; output y = if z > 1 { 1 } else { 0 };",
         &[4.0, -4.0],
@@ -219,6 +231,21 @@ fn a_network_in_an_equation_trains_in_any_units() {
         let found = trained.predict_function("k", &table([("c", vec![1.0])])).unwrap();
         assert_close(found.numbers("k").unwrap()[0], 0.5 * unit, 1e-2);
     }
+}
+
+#[test]
+fn an_unknown_may_stand_inside_the_network_alone() {
+    let speeds = spaced(0.5, 3.0, 40);
+    let data = table([("dp", map(&speeds, |v| 1e4 * v * v)), ("v", speeds)]);
+    let source = "input dp; unknown v = 1 in [0, inf]; learn f(v) = dense(4, tanh) |> dense(1); equation dp = f(v); output v; train { split = none; }";
+    assert!(train(source, &data).summary.objective < 1e-5);
+}
+
+#[test]
+fn a_branch_that_ends_is_an_error() {
+    let source = "time t; state x = -3; unknown z = -2; equation z^3 - 3 * z = x; der(x) = 2 + 0.1 * z; output z;";
+    let why = compile(source).evaluate(&file("t,z\n0,0\n5,0\n"), None).unwrap_err();
+    assert!(why.message.contains("`z` at t = 2.7"), "{why}");
 }
 
 /// `x' = -k sqrt(x)`, with the root as an unknown.

@@ -29,6 +29,18 @@ fn robertsons_kinetics_reach_their_published_values() {
 }
 
 #[test]
+fn the_first_step_of_a_very_long_record_is_checked() {
+    let source =
+        ROBERTSON.replace("b = 0;", "b = 0 in [0, 1];") + "const k1 = 0.04; const k3 = 1e4;";
+    let data = file("t,a,b,c\n0,1,0,0\n0.4,1,0,0\n40,1,0,0\n4e10,1,0,0\n");
+    assert_close(
+        train(&source, &data).predict(&data).unwrap().numbers("a").unwrap()[2],
+        0.7158270687,
+        1e-5,
+    );
+}
+
+#[test]
 fn stiff_rates_are_recovered_by_default() {
     let times: Vec<f64> =
         [0.0].into_iter().chain((0..12).map(|row| 0.1 * 3f64.powi(row))).collect();

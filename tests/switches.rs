@@ -63,6 +63,17 @@ fn moments_in_time_move_with_their_parameters() {
         [6.0, -2.0],
     );
     check("param p = 0; state x = 0; der(x) = if t > p { 1 } else { 0 };", 3.0, [3.0, -1.0]);
+    check("param p = 0; state x = 0; der(x) = if t < p { 0 } else { 1 };", 3.0, [3.0, -1.0]);
+    let width = 2.0 * 2f64.ln().sqrt();
+    check(
+        "param p = 1; state x = 0; der(x) = p * (exp(-(t - 60 * p)^2) > 0.5);",
+        100.0,
+        [width, width],
+    );
+    // A clock that is a state, through forty periods.
+    let turns =
+        "param p = 0.5; state age = 0; state x = 0; der(age) = 1; der(x) = sin(2 * pi * age) > p;";
+    check(turns, 40.0, [40.0 / 3.0, -40.0 / std::f64::consts::PI / 0.75f64.sqrt()]);
     // Ten whole periods and a quarter.
     let end = 20.5 * std::f64::consts::PI;
     check(
@@ -99,6 +110,12 @@ fn a_state_rests_on_its_bound_and_leaves_it() {
         [1.0, 1.0],
     );
     check("param p = 2; state x = 0 in [0, inf]; der(x) = t - p;", 5.0, [4.5, -3.0]);
+    // It has never been pushed outwards, so it still passes derivatives on.
+    check(
+        "param p = 0; state b = 0 in [0, inf]; state x = 0; der(b) = p; der(x) = b;",
+        2.0,
+        [0.0, 2.0],
+    );
     // Whatever `K`, all the substrate turns into biomass.
     for k in ["1e-2", "1e-6", "1e-12"] {
         let monod = format!(
@@ -106,6 +123,17 @@ fn a_state_rests_on_its_bound_and_leaves_it() {
         );
         check(&monod, 20.0, [5.1, 10.0]);
     }
+}
+
+/// Each day it is let go for 2.4 hours, and is back on its bound before the next.
+#[test]
+fn brief_releases_from_a_bound_are_all_seen() {
+    let source = "time t; state x = 0 in [0, inf]; state y = 0; der(x) = sin(2 * pi * t / 24) - 0.95; der(y) = x; output y;";
+    let data = table([("t", vec![0.0, 24.0, 384.0]), ("y", vec![0.0; 3])]);
+    let found = train(source, &data).predict(&data).unwrap();
+    let y = found.numbers("y").unwrap();
+    assert!(y[1] > 0.1);
+    assert_close(y[2], 16.0 * y[1], 1e-5);
 }
 
 #[test]
@@ -126,6 +154,8 @@ fn chatter_is_an_error_unless_the_rate_is_continuous() {
             .unwrap_err();
         assert!(why.message.contains("`x` chatters"), "{why}");
     }
+    let offset = "time t; state x = 10000; der(x) = if x > 9999 { -1 } else { 1 }; output x;";
+    assert!(compile(offset).evaluate(&data, None).unwrap_err().message.contains("chatters"));
     for rate in ["-sign(x) * sqrt(abs(x))", "if x > 0 { -sqrt(x) } else { sqrt(-x) }"] {
         assert!(
             evaluate(

@@ -118,8 +118,9 @@ pub enum Task {
     /// Its operands are scratch, the matrix, the right side, and the solution.
     Solve { transposed: bool },
     /// Starts the search for a root. Its operands are the search's [memory](System::part), a start
-    /// that is NaN where there is none, the point to evaluate next, and the root.
-    Begin,
+    /// that is NaN where there is none, the point to evaluate next, and the root. A `warm` start has
+    /// one more slot, which is 1 where the search must stay near it.
+    Begin { warm: bool },
     /// Takes the evaluation of that point, and says whether any lane needs another. A lane without
     /// a root gets NaN.
     Iterate,
@@ -153,9 +154,10 @@ impl System {
         let (vector, scratch) = (self.size * self.stride, (2 * self.size + 4) * self.size);
         match self.task {
             Task::Solve { .. } => [scratch, self.size * vector, vector, vector],
-            Task::Begin | Task::Iterate => {
+            Task::Begin { .. } | Task::Iterate => {
                 let own = Self::LANE_STATE * self.stride + 4 * vector;
-                [self.part(Part::Own) + own + scratch, vector, vector, vector]
+                let flag = if self.task == (Task::Begin { warm: true }) { self.stride } else { 0 };
+                [self.part(Part::Own) + own + scratch, vector + flag, vector, vector]
             }
         }
     }

@@ -35,6 +35,9 @@ pub struct Program {
     /// Each state's rate of change, then the outputs, then the arguments of every call of each
     /// learned function.
     pub survey: Stage,
+    /// In a static model, the residuals of the equations that hold a learned function, with each
+    /// unknown set to its measurement. They are 0 in a row that lacks one.
+    pub guide: Stage,
     /// Each of the model's unknowns.
     pub unknowns: Stage,
     /// What follows from a row's data alone. The results are further columns, after the model's own.
@@ -101,8 +104,8 @@ pub struct Stage {
     pub results: usize,
     /// Whether each result depends on a parameter or a state.
     pub sensitive: Vec<bool>,
-    /// Each unknown that it is [fed](Feed::Root), and where in a frame it leaves the new root.
-    pub roots: Vec<(usize, usize)>,
+    /// The unknowns whose search it starts from a recent root.
+    pub roots: Vec<Root>,
     /// The length of a frame, in values.
     pub frame: usize,
     pub forward: Option<FunctionId>,
@@ -111,6 +114,16 @@ pub struct Stage {
     pub reverse: Option<FunctionId>,
     /// Completes `sums` after any number of reverse passes.
     pub collect: Option<FunctionId>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Root {
+    pub unknown: usize,
+    /// The places among the feeds of its [`Feed::Root`] and of its [`Feed::Stays`].
+    pub feed: usize,
+    pub stays: usize,
+    /// Where in a frame the new root is left.
+    pub offset: usize,
 }
 
 /// What the runtime puts into a slot of a frame.
@@ -130,6 +143,8 @@ pub enum Feed {
     Slope(usize),
     /// A recent value of an unknown, or NaN.
     Root(usize),
+    /// 1 where a block must stay on the branch of those values, else 0.
+    Stays,
 }
 
 /// A set of points that terms sum over.
@@ -198,11 +213,14 @@ pub struct Dynamics {
 
 /// A condition in a `der` whose moment of flipping depends on the state or the parameters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Guard {
-    /// `timed` if it reads the time or an interpolated input.
-    Condition { timed: bool },
-    /// It holds while a state rests on a bound.
-    Bound,
+pub struct Guard {
+    /// Whether it holds while a state rests on a bound.
+    pub is_bound: bool,
+    pub reads_state: bool,
+    /// The time, or an interpolated input.
+    pub reads_clock: bool,
+    /// Whether the difference of its sides is not linear in those.
+    pub is_curved: bool,
 }
 
 /// The mode of a guard that follows its condition at every evaluation.

@@ -41,6 +41,7 @@ fn system(shape: &System, operands: &[Place; 4]) -> String {
     let name = match shape.task {
         Task::Solve { transposed: false } => "solve".into(),
         Task::Solve { transposed: true } => "solve_transposed".into(),
+        Task::Begin { .. } => "begin".into(),
         task => lower(task),
     };
     format!("{name}<{}>({})", shape.size, operands.each_ref().map(start).join(", "))

@@ -219,7 +219,7 @@ impl<'a> Checker<'a> {
     }
 
     /// The unknowns that `value` reads directly.
-    fn unknowns_in(&self, value: Id) -> Vec<Id> {
+    pub(super) fn unknowns_in(&self, value: Id) -> Vec<Id> {
         let g = &self.graph;
         let is_unknown =
             |id| matches!(g.op(id), Op::Leaf(Leaf::Unknown(_)) | Op::Mark(Mark::Solved(_), _));

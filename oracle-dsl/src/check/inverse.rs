@@ -153,11 +153,17 @@ impl<'a> Checker<'a> {
             (Vec::new(), FxHashMap::default(), self.graph.number(1.0));
         for Cut { value, name, is_defined } in cuts {
             let declared = self.algebra.solved.iter().find(|unknown| unknown.leaf == *value);
+            let state = self.state_offset(*value).map(|at| &self.model.states[at]);
             let guess = declared
                 .map(|it| it.guess)
                 .filter(|&guess| !self.graph.reads(guess, Reads::ACTIVE));
-            let (guess, bounds) =
-                (guess.unwrap_or(one), declared.map_or(UNBOUNDED, |it| it.bounds));
+            let (guess, bounds) = (
+                guess.unwrap_or(one),
+                declared
+                    .map(|it| it.bounds)
+                    .or(state.map(|it| [it.lower, it.upper]))
+                    .unwrap_or(UNBOUNDED),
+            );
             let (width, mut own) = (self.graph.width(*value), Vec::new());
             for name in element_names(name, (width > 1).then_some(width)) {
                 let leaf = self.unknown_leaf();

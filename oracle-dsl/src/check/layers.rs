@@ -88,7 +88,10 @@ impl<'a> Checker<'a> {
             _ if is_gated => return fault(span, format!("write `{name}(units)`")),
             [units, activation] if plain => (units, Some(self.activation(&activation.value)?)),
             _ => {
-                return fault(span, format!("write `{name}(units)` or `{name}(units, activation)`"));
+                return fault(
+                    span,
+                    format!("write `{name}(units)` or `{name}(units, activation)`"),
+                );
             }
         };
         let most = if kind == Kind::Dense { limits::WIDTH } else { limits::RESULTS };

@@ -50,6 +50,7 @@ pub struct Equations {
     pub predictions: Vec<Id>,
     pub survey: Vec<Id>,
     pub unknowns: Vec<Id>,
+    pub guide: Vec<Id>,
     /// Each learned function, of coordinates.
     pub learned: Vec<Id>,
 }
@@ -222,7 +223,8 @@ impl<'a> Checker<'a> {
         let motion = self.with_recurrent_states(motion)?;
         let learned = self.learned_functions()?;
         let outputs = &predictions[..self.model.outputs.len()];
-        let survey = self.survey(motion.as_ref(), outputs);
+        let (guide, measured) = self.guide(outputs);
+        let survey = self.survey(motion.as_ref(), outputs, &measured);
         self.place_quantities(motion.as_ref());
         let motion = motion.map(|changes| self.moved(changes, outputs)).transpose()?;
         let squares = self.squares(value)?;
@@ -231,7 +233,17 @@ impl<'a> Checker<'a> {
         let objective = Objective { value, domains, terms, squares, likelihood };
         Ok((
             model,
-            Equations { graph, sizes, objective, motion, predictions, survey, unknowns, learned },
+            Equations {
+                graph,
+                sizes,
+                objective,
+                motion,
+                predictions,
+                survey,
+                unknowns,
+                guide,
+                learned,
+            },
         ))
     }
 

@@ -8,7 +8,12 @@ use crate::graph::{Id, Leaf, Op, Reads};
 
 impl Checker<'_> {
     /// Completes the description of each learned function, and returns the survey's results.
-    pub(super) fn survey(&mut self, changes: Option<&Changes>, outputs: &[Id]) -> Vec<Id> {
+    pub(super) fn survey(
+        &mut self,
+        changes: Option<&Changes>,
+        outputs: &[Id],
+        as_measured: &[(Id, Id)],
+    ) -> Vec<Id> {
         let mut results = changes.map_or(Vec::new(), |changes| changes.overall.clone());
         let solved = [&self.algebra.residuals[..], &self.algebra.inverted_values()].concat();
         let written = &results[..results.len() - self.sequences.len()];
@@ -53,12 +58,37 @@ impl Checker<'_> {
                 }
             }
             learned.calls = on_rows.len();
-            results.extend(on_rows);
+            results.extend(g.substitute(&on_rows, as_measured));
         }
         results
     }
 
-    fn state_offset(&self, value: Id) -> Option<usize> {
+    /// The results of [`oracle_abi::Program::guide`], and each unknown in them with its measurement.
+    pub(super) fn guide(&mut self, outputs: &[Id]) -> (Vec<Id>, Vec<(Id, Id)>) {
+        let (mut measured, mut guide) = (Vec::new(), Vec::new());
+        let outputs = if self.model.states.is_empty() { outputs } else { &[] };
+        for (place, &output) in outputs.iter().enumerate() {
+            let observed = self.observed(place);
+            let pairs = self.graph.elements(output).into_iter().zip(self.graph.elements(observed));
+            measured.extend(pairs.filter(|&(value, _)| {
+                !self.model.outputs[place].class
+                    && self.graph.reads(value, Reads::ACTIVE)
+                    && self.algebra.values.contains(&value)
+            }));
+        }
+        for residual in self.graph.substitute(&self.algebra.residuals, &measured) {
+            let is_open = |&value: &Id| self.graph.reads(value, Reads::ACTIVE);
+            let learns =
+                (0..self.networks.len()).any(|place| self.reads_function(&[residual], place));
+            if learns && !self.unknowns_in(residual).iter().any(is_open) {
+                let present = self.present(&self.measurements(residual));
+                guide.push(self.graph.mask(present, residual));
+            }
+        }
+        (guide, measured)
+    }
+
+    pub(super) fn state_offset(&self, value: Id) -> Option<usize> {
         match *self.graph.op(value) {
             Op::Leaf(Leaf::State(offset)) => Some(offset),
             Op::Slice(whole, element) => Some(self.state_offset(whole)? + element),

@@ -47,7 +47,7 @@ pub fn bounded(
             let back = g.mark(Mark::Fixed, back);
             let free = g.add(read, back);
             read = g.select(rests, held, free);
-            stops.push((place, inside, g.binary(Binary::And, rests, is_on)));
+            stops.push((place, side, rests));
         }
         if bounds.iter().all(|bound| bound.is_finite()) {
             let lower = g.number(bounds[0]);
@@ -56,9 +56,15 @@ pub fn bounded(
         reads.extend((read != state).then_some((state, read)));
     }
     let (mut rates, zero) = (g.substitute(rates, &reads), g.number(0.0));
-    for (place, inside, is_stopped) in stops {
-        let inward = g.binary(inside, rates[place], zero);
-        rates[place] = g.select(is_stopped, inward, rates[place]);
+    for (place, side, rests) in stops {
+        // The moment at which it is let go is a flip too. While the state is free there is none.
+        let nothing = g.number(f64::NAN);
+        let push = g.select(rests, rates[place], nothing);
+        let [low, high] = if side == 0 { [push, zero] } else { [zero, push] };
+        let is_outward = g.binary(Binary::Less, low, high);
+        let is_outward = g.mark(Mark::Sign, is_outward);
+        let is_stopped = g.binary(Binary::And, rests, is_outward);
+        rates[place] = g.select(is_stopped, zero, rates[place]);
     }
     rates
 }
@@ -66,20 +72,21 @@ pub fn bounded(
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
     Switch,
-    Guard(Guard),
+    Guard,
+    Bound,
 }
 
 fn kind(g: &Graph, id: Id) -> Option<Kind> {
     let timed = g.reads(id, Reads::CLOCK);
     match g.reads(id, Reads::STATE) || timed && g.reads(id, Reads::ACTIVE) {
-        true => Some(Kind::Guard(Guard::Condition { timed })),
+        true => Some(Kind::Guard),
         false => timed.then_some(Kind::Switch),
     }
 }
 
 fn is_guard(g: &Graph, id: Id) -> bool {
     matches!(g.op(id), Op::Mark(Mark::Condition(_) | Mark::Sign, _))
-        && matches!(kind(g, id), Some(Kind::Guard(_)))
+        && kind(g, id) == Some(Kind::Guard)
 }
 
 /// A held branch is followed a little past its flip, where it may be NaN, as `sqrt(h - weir)` is.
@@ -117,7 +124,7 @@ pub fn extract(g: &mut Graph, states: &[Id], rates: &[Id]) -> Result<Switched> {
             Op::Binary(Binary::Min | Binary::Max, _) | Op::Unary(Unary::Abs, _)
         );
         let kind = match (g.op(old), kind(g, old)) {
-            (Op::Mark(Mark::Bound, _), _) => Kind::Guard(Guard::Bound),
+            (Op::Mark(Mark::Bound, _), _) => Kind::Bound,
             (Op::Mark(Mark::Condition(_) | Mark::Sign, _), Some(kind)) => kind,
             (_, Some(Kind::Switch)) if is_kink => Kind::Switch,
             (_, Some(kind)) if is_kink && g.width(old) == 1 && !g.reads(old, Reads::STATE) => kind,
@@ -134,14 +141,14 @@ pub fn extract(g: &mut Graph, states: &[Id], rates: &[Id]) -> Result<Switched> {
         let Op::Binary(_, [a, b]) = *g.op(comparison) else { return new };
         let held = *known.entry(comparison).or_insert_with(|| {
             let (gap, width) = (g.subtract(a, b), g.width(comparison));
-            let Kind::Guard(guard) = kind else {
+            if kind == Kind::Switch {
                 let leaf = g.leaf(Leaf::Switch(found.switches.len() / 2), width);
                 let pairs = g.elements(comparison).into_iter().zip(g.elements(gap));
                 found.switches.extend(pairs.flat_map(<[Id; 2]>::from));
                 return leaf;
-            };
+            }
             let mode = g.leaf(Leaf::Mode(found.guards.len()), width);
-            found.guards.extend(vec![guard; width]);
+            found.guards.extend(vec![describe(g, gap, kind == Kind::Bound); width]);
             holds.push(comparison);
             gaps.push(gap);
             let is_unlocked = g.with_number(UNLOCKED, Binary::Equal, mode);
@@ -160,6 +167,19 @@ pub fn extract(g: &mut Graph, states: &[Id], rates: &[Id]) -> Result<Switched> {
         found.watched = Some(holds.into_iter().chain(gaps).chain(fixed).collect());
     }
     Ok(found)
+}
+
+fn describe(g: &mut Graph, gap: Id, is_bound: bool) -> Guard {
+    let leaves = g.leaves(&[gap], Reads::STATE | Reads::CLOCK).into_iter();
+    let seeds: Vec<(Id, Id)> = leaves.map(|(leaf, _)| (leaf, g.variable(g.width(leaf)))).collect();
+    let is_curved = tangents(g, &[gap], &seeds)[0]
+        .is_some_and(|slope| g.reads(slope, Reads::STATE | Reads::CLOCK));
+    Guard {
+        is_bound,
+        reads_state: g.reads(gap, Reads::STATE),
+        reads_clock: g.reads(gap, Reads::CLOCK),
+        is_curved,
+    }
 }
 
 /// How fast each gap changes as the model runs.

@@ -84,7 +84,7 @@ pub enum Mark {
     Fixed,
     /// A comparison that the user wrote, at which a `der` may be discontinuous.
     Condition(Span),
-    /// The same inside `sign`.
+    /// The same for the sign of a value.
     Sign,
     /// Whether a state rests on a bound.
     Bound,

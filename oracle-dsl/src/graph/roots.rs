@@ -5,7 +5,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::{Binary, Graph, Id, Op, Reads, Unary};
+use super::{Binary, Graph, Id, Mark, Op, Reads, Unary};
 use crate::differentiate::tangents;
 
 /// Equations that must be solved together.
@@ -50,7 +50,12 @@ impl Graph {
         let offset = self.substitute(&[block.residual], &zeros)[0];
         let side = self.negate(offset);
         match block.leaves.len() {
-            1 => self.divide(side, jacobian),
+            1 => {
+                let root = self.divide(side, jacobian);
+                let taint = self.unary(Unary::Taint, root);
+                let taint = self.mark(Mark::Fixed, taint);
+                self.add(root, taint)
+            }
             _ => self.solve(jacobian, side, false),
         }
     }

@@ -14,7 +14,7 @@ use oracle_abi::{
 };
 
 use crate::check::{Equations, Motion, Objective};
-use crate::graph::{Graph, Id, Leaf, Op, Reads, Unary};
+use crate::graph::{Graph, Id, Leaf, Mark, Op, Reads, Unary};
 use crate::loops::Instruction;
 use derived::Derived;
 use shared::SharedValues;
@@ -83,6 +83,9 @@ pub fn assemble(model: &mut Model, equations: &mut Equations) -> Vec<Vec<Instruc
     let predict_one =
         assembler.stage(Request { stride: 1, derivative: Derivative::Inputs, ..outputs });
     let survey = assembler.stage(on_rows("survey", &equations.survey));
+    let guide =
+        Request { derivative: Derivative::Summed, ..Request::rows("guide", &equations.guide) };
+    let guide = assembler.stage(guide);
     let unknowns = assembler.stage(on_rows("unknowns", &equations.unknowns));
     let derived = assembler.derived.values.clone();
     let derived = assembler.stage(Request::rows("derived", &derived));
@@ -117,6 +120,7 @@ pub fn assemble(model: &mut Model, equations: &mut Equations) -> Vec<Vec<Instruc
         predict_one,
         survey,
         unknowns,
+        guide,
         derived,
         learned,
     };
@@ -168,7 +172,11 @@ impl Assembler<'_> {
             let then = jump.as_ref().filter(|_| is_control).unwrap_or(&motion.states);
             let (moved, counted) =
                 (self.graph.substitute(then, &motion.arrivals), self.graph.leaf(Leaf::Counted, 1));
-            let where_counted = |(&moved, &state)| self.graph.select(counted, moved, state);
+            let where_counted = |(&moved, &state)| {
+                let value = self.graph.select(counted, moved, state);
+                // The stepper stops at once at one that is not.
+                if is_control { value } else { self.graph.mark(Mark::Finite, value) }
+            };
             *(if is_control { &mut jump } else { &mut arrival }) =
                 Some(moved.iter().zip(&motion.states).map(where_counted).collect());
         }

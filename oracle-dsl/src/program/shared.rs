@@ -33,6 +33,7 @@ impl SharedValues {
     pub fn new(equations: &Equations, lanes: usize) -> SharedValues {
         let Equations { graph, objective, motion, sizes, .. } = equations;
         let mut differentiated: Vec<Id> = objective.terms.iter().map(|term| term.value).collect();
+        differentiated.extend(&equations.guide);
         if let Some(squares) = &objective.squares {
             differentiated.extend(squares.residuals.iter().map(|&(_, residual)| residual));
             differentiated.extend(squares.penalties.iter().map(|&(_, value)| value));

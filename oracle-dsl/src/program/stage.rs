@@ -1,6 +1,6 @@
 //! A stage: some results in lanes, their reverse pass, and the frame that links the two.
 
-use oracle_abi::{Feed, Function, Size, Stage};
+use oracle_abi::{Feed, Function, Root, Size, Stage};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::shared::boundary;
@@ -112,9 +112,15 @@ impl Assembler<'_> {
             let known = saved.iter().find(|(id, _)| id == root).map(|&(_, place)| place);
             let place = known.unwrap_or_else(|| draft.keep(self.graph, *root));
             saved.extend(known.is_none().then_some((*root, place)));
-            roots.extend(
-                (0..block.leaves.len()).map(|at| (block.first + at, place.skip(at).offset)),
-            );
+            let (feed, size) =
+                (draft.starts[&iterate].offset / stride - states, block.leaves.len());
+            let root = |at| Root {
+                unknown: block.first + at,
+                feed: feed + at,
+                stays: feed + size,
+                offset: place.skip(at).offset,
+            };
+            roots.extend((0..size).map(root));
         }
         forward.extend(saved.iter().map(|&(value, place)| Sink::Store {
             value,
@@ -185,7 +191,7 @@ impl Assembler<'_> {
         let wrt: Vec<Id> = own.iter().map(|&(id, _)| id).chain(shared.iter().copied()).collect();
         let found = cotangents(graph, &seeded, &wrt);
 
-        let mut elements = vec![graph.number(0.0); draft.states + fed_ports];
+        let (mut is_written, padded) = (vec![false; draft.states + fed_ports], stride > 1);
         for (&(_, leaf), &cotangent) in own.iter().zip(&found) {
             let start = match leaf {
                 Leaf::State(offset) => offset,
@@ -194,12 +200,17 @@ impl Assembler<'_> {
                 }
                 _ => unreachable!("only these were asked for"),
             };
-            let values = cotangent.map(|cotangent| graph.elements(cotangent)).unwrap_or_default();
-            elements[start..start + values.len()].copy_from_slice(&values);
+            let Some(value) = cotangent else { continue };
+            is_written[start..][..graph.width(value)].fill(true);
+            draft.reverse.push(Sink::Store { value, place: port.skip(start), padded });
         }
-        let store =
-            |(slot, value)| Sink::Store { value, place: port.skip(slot), padded: stride > 1 };
-        draft.reverse.extend(elements.into_iter().enumerate().map(store));
+        for slot in (0..is_written.len()).filter(|&slot| !is_written[slot]) {
+            draft.reverse.push(Sink::Store {
+                value: graph.number(0.0),
+                place: port.skip(slot),
+                padded,
+            });
+        }
 
         for (&id, &cotangent) in shared.iter().zip(&found[own.len()..]) {
             let offset = self.shared.offset(graph, id);
@@ -318,8 +329,10 @@ impl Draft {
         let is_alone = |&id: &Id| all.iter().all(|&other| other == id || first(other) != first(id));
         let iterates: Vec<Id> = all.iter().copied().filter(is_alone).collect();
         for &iterate in &iterates {
-            feeds.extend((first(iterate)..).take(graph.width(iterate)).map(Feed::Root));
-            self.starts.insert(iterate, self.frame.pack(graph.width(iterate), self.stride));
+            feeds.extend(
+                (first(iterate)..).take(graph.width(iterate)).map(Feed::Root).chain([Feed::Stays]),
+            );
+            self.starts.insert(iterate, self.frame.pack(graph.width(iterate) + 1, self.stride));
         }
         iterates
     }

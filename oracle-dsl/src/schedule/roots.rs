@@ -28,7 +28,8 @@ pub fn schedule(setting: Setting, sinks: &[Sink]) -> Vec<Instruction> {
     let mut code = Vec::new();
     for iterate in iterates {
         let system = graph.system(iterate);
-        let shape = System { task: Task::Begin, size: graph.width(iterate), stride };
+        let warm = parts.setting.starts.contains_key(&iterate);
+        let shape = System { task: Task::Begin { warm }, size: graph.width(iterate), stride };
         let memory = parts.setting.work.reserve(shape.lengths()[0].div_ceil(stride), stride);
         let at = |part| Place { offset: memory.offset + shape.part(part), ..memory };
         let store = |(value, part)| Sink::Store { value, place: at(part), padded: stride > 1 };

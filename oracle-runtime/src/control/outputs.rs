@@ -52,9 +52,8 @@ impl<T: Real> OneRow<T> {
         self.results.resize(self.names.outputs.len(), 0.0);
         write_outputs(model, |place| result(stage, &self.frame, place)[0].f64(), &mut self.results);
         Names::check_finite(&self.results, "output", &self.names.outputs).map_err(|why| {
-            let rootless =
-                stage.roots.iter().find(|&&(_, offset)| self.frame[offset].f64().is_nan());
-            rootless.map_or(why, |&(unknown, _)| no_root(model, unknown, ""))
+            let rootless = stage.roots.iter().find(|root| self.frame[root.offset].f64().is_nan());
+            rootless.map_or(why, |root| no_root(model, root.unknown, ""))
         })
     }
 

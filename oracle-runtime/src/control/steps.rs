@@ -29,7 +29,7 @@ impl<T: Real> Motion<T> {
         Some(Motion {
             stepper,
             switches: Switches::new(model),
-            timeline: [Timeline { rows: 0..0, legs: Vec::with_capacity(LEGS) }],
+            timeline: [Timeline { legs: Vec::with_capacity(LEGS), ..Timeline::default() }],
             jacobians: Jacobians::zeros(model, model.states.len()),
         })
     }

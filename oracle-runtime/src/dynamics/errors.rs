@@ -38,6 +38,8 @@ pub struct Controller<T> {
 pub struct Pace {
     pub proposal: f64,
     pub duration: f64,
+    /// A step this short passes no row, nor anything else that the data could show.
+    tiny: f64,
     pub steps: usize,
     pub most_steps: usize,
     /// The last step's error in tolerances.
@@ -80,6 +82,7 @@ impl<T: Real> Controller<T> {
                 ceiling: f64::INFINITY,
                 duration,
                 most_steps,
+                tiny: (1e-9 * timeline.spacing).max(1e-16 * duration),
                 ..Pace::default()
             });
         }
@@ -107,7 +110,9 @@ impl<T: Real> Controller<T> {
         let larger = |a: f64, b: f64| if a > b { a } else { b };
         for l in 0..count {
             (largest[l], sums[l]) = (0.0, 0.0);
-            is_tiny[l] = f64::from(lanes[l].size <= 1e-9 * paces[l].duration);
+            is_tiny[l] = f64::from(
+                lanes[l].size <= larger(paces[l].tiny, 64.0 * f64::EPSILON * lanes[l].time.abs()),
+            );
         }
         let slots = (0..grid.states).map(|state| state * grid.stride..state * grid.stride + count);
         for slot in slots.clone() {

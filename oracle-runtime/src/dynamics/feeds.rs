@@ -79,6 +79,7 @@ pub fn feed<T: Real>(
             Feed::Root(unknown) => {
                 own.copy_from_slice(&carried.roots[unknown * grid.stride..][..lanes.len()])
             }
+            Feed::Stays => own.fill(T::ZERO),
             Feed::Mode(guard) => {
                 own.copy_from_slice(&carried.modes[guard * grid.stride..][..lanes.len()])
             }
@@ -90,16 +91,16 @@ pub fn feed<T: Real>(
     }
 }
 
-/// Each unknown of a stage, with its place among the last of the feeds, and its offset in a frame.
-pub fn root_slots(stage: &Stage) -> impl Iterator<Item = (usize, usize, usize)> {
-    let first = stage.feeds.len() - stage.roots.len();
-    (first..).zip(&stage.roots).map(|(feed, &(unknown, offset))| (unknown, feed, offset))
-}
-
-/// Has the next evaluation of a stage start from the roots in this frame.
+/// Has the next evaluation of a stage start from the roots in this frame. Within an adaptive step
+/// it `stays` on their branch: where that ends, the equations have no solution.
 #[inline(always)]
-pub fn pass_roots<T: Real>(stage: &Stage, grid: Grid, frame: &[T], held: &mut [T]) {
-    for (_, feed, offset) in root_slots(stage) {
-        held[feed * grid.stride..][..grid.count].copy_from_slice(&frame[offset..][..grid.count]);
+pub fn pass_roots<T: Real>(stage: &Stage, grid: Grid, frame: &[T], held: &mut [T], stays: bool) {
+    for root in &stage.roots {
+        for (start, &found) in
+            held[root.feed * grid.stride..][..grid.count].iter_mut().zip(&frame[root.offset..])
+        {
+            *start = if found.f64().is_nan() { *start } else { found };
+        }
+        held[root.stays * grid.stride..][..grid.count].fill(T::from(stays));
     }
 }

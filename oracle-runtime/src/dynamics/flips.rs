@@ -3,7 +3,7 @@
 //! If a gap is wider by `d`, its flip comes `d / speed` earlier, and the new rates act that much
 //! longer in place of the old. That change of the state for each unit of gap is the flip's *kick*.
 
-use oracle_abi::{Guard, SLACK, Stage, UNLOCKED};
+use oracle_abi::{SLACK, Stage, UNLOCKED};
 
 use super::scheme::results;
 use super::stepper::Stepper;
@@ -14,7 +14,8 @@ use crate::engine::{Machine, Scene};
 
 /// So many flips in a row that are undone at once are no accident of rounding.
 const MOST_REBOUNDS: u32 = 8;
-/// A jump in a rate is none if, over the whole experiment, it adds this share of the state.
+/// A jump in a rate is none if it is this share of the rate's peak, and over the whole experiment
+/// adds this share of the state.
 const NO_JUMP: f64 = 1e-3;
 /// A flip follows another at once if it does so within this share of the experiment.
 const SOON: f64 = 1e-3;
@@ -35,6 +36,9 @@ impl<T: Real> Stepper<T> {
         if self.watch.pursuit.chases.iter().any(|chase| chase.has_arrived) {
             self.change_modes(machine, scene, stage)?;
             self.hold(scene, rates);
+        }
+        for (l, (lane, pace)) in self.lanes.iter_mut().zip(&self.controller.paces).enumerate() {
+            lane.cap = lane.cap.min(self.watch.longest(l, pace.duration));
         }
         for &(state, [lower, upper]) in &self.watch.bounded {
             for value in &mut self.state[state * grid.stride..][..self.lanes.len()] {
@@ -71,7 +75,7 @@ impl<T: Real> Stepper<T> {
             self.evaluate_guards(machine, scene, false);
             for &Flip { lane: l, guard } in &self.tape.flips[round..] {
                 let before = self.watch.sight(&self.watch.pursuit.here, guard, l);
-                let is_leaving = self.watch.guards[guard] == Guard::Bound && before.holds == 0.0;
+                let is_leaving = self.watch.guards[guard].is_bound && before.holds == 0.0;
                 self.tape.kicks.extend((0..grid.states).map(|state| {
                     let at = state * grid.stride + l;
                     let (old, new) =
@@ -128,7 +132,7 @@ impl<T: Real> Stepper<T> {
         let (grid, watch, duration) = (self.grid, &self.watch, self.controller.paces[l].duration);
         let own = self.tape.flips[first..]
             .iter()
-            .filter(|flip| flip.lane == l && watch.guards[flip.guard] != Guard::Bound);
+            .filter(|flip| flip.lane == l && !watch.guards[flip.guard].is_bound);
         let turns_back = |flip: &Flip| {
             let sights = [&watch.pursuit.here[..], &watch.frame[results(stage)..]];
             let [before, after] = sights.map(|results| watch.sight(results, flip.guard, l).speed);
@@ -139,7 +143,9 @@ impl<T: Real> Stepper<T> {
         let jump = |state: usize| {
             let at = state * grid.stride + l;
             let change = (watch.frame[rates + at] - before[rates + at]).f64().abs();
-            change * duration / (self.controller.peaks[at] + f64::MIN_POSITIVE)
+            change
+                / ((self.controller.peaks[at] / duration).min(watch.pursuit.top_rates[at])
+                    + f64::MIN_POSITIVE)
         };
         let state = (0..grid.states).max_by(|&a, &b| jump(a).total_cmp(&jump(b))).unwrap_or(0);
         let (jumps, chase, time) =

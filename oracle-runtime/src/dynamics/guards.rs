@@ -1,10 +1,10 @@
-//! Finds the moment at which a guard flips.
+//! Evaluates the guards, and holds their modes.
 //!
-//! During a step each guard keeps its mode, so the rates stay smooth. A step that ends beyond a flip
-//! is shortened, by Newton's method on the guard's gap, until it ends just beyond.
+//! During a step each guard keeps its mode, so the rates stay smooth.
 
 use oracle_abi::{Feed, Flow, Guard, Model, SLACK, Stage, UNLOCKED};
 
+use super::chase::Chase;
 use super::feeds::{Moment, feed, leg_of};
 use super::lanes::Grid;
 use super::scheme::results;
@@ -14,18 +14,8 @@ use crate::Real;
 use crate::aligned::Aligned;
 use crate::engine::{Machine, Scene};
 
-/// A flip is located to this share of the tolerance, in steps.
-const SHARE_OF_TOLERANCE: f64 = 0.01;
-/// A gap that moves with time is followed in steps down to this share of the experiment.
-const FINEST: f64 = 1e-6;
-
-/// A stage next to an infinite slope spoils the derivatives of a long step. So where there may be
-/// one, steps shrink tenfold on the way to a flip, down to this many times its margin, and grow
-/// likewise after it.
-const SHORTEST: f64 = 1e3;
-
 pub struct Watch<T> {
-    is_steep: bool,
+    pub is_steep: bool,
     pub guards: Vec<Guard>,
     /// Each state that flows between bounds.
     pub bounded: Vec<(usize, [f64; 2])>,
@@ -43,23 +33,17 @@ pub struct Pursuit<T> {
     pub here: Vec<T>,
     /// The widest that each gap has been.
     pub peaks: Vec<f64>,
+    /// The fastest that each state has changed.
+    pub top_rates: Vec<f64>,
     pub chases: Vec<Chase>,
 }
 
-#[derive(Clone, Copy, Default)]
-pub struct Chase {
-    /// A time by which a guard has flipped, while that flip is located.
-    flipped_by: Option<f64>,
-    /// How far beyond the flip a step may end.
-    slack: f64,
-    shortened: u32,
-    /// The longest step after a flip.
-    recovery: Option<f64>,
-    /// Whether its accepted step ends at a flip.
-    pub has_arrived: bool,
-    /// How many flips in a row were undone at once.
-    pub rebounds: u32,
-    pub last_flip: f64,
+impl<T> Pursuit<T> {
+    pub fn forget(&mut self) {
+        self.peaks.fill(0.0);
+        self.top_rates.fill(0.0);
+        self.chases.fill(Chase::default());
+    }
 }
 
 /// One guard of one lane at one moment.
@@ -72,7 +56,7 @@ pub struct Sight {
 
 impl Sight {
     /// The time until the gap closes at this speed.
-    fn lead(self) -> f64 {
+    pub fn lead(self) -> f64 {
         -self.gap / self.speed
     }
 }
@@ -93,6 +77,7 @@ impl<T: Real> Watch<T> {
             pursuit: Pursuit {
                 here: vec![T::ZERO; 3 * guards.len() * grid.stride],
                 peaks: vec![0.0; guards.len() * grid.stride],
+                top_rates: vec![0.0; grid.len()],
                 chases: vec![Chase::default(); grid.stride],
             },
             rates: vec![T::ZERO; grid.len()],
@@ -115,6 +100,11 @@ impl<T: Real> Watch<T> {
             let gap = self.sight(&self.pursuit.here, guard, l).gap.abs();
             let peak = &mut self.pursuit.peaks[guard * stage.stride + l];
             *peak = if gap.is_finite() { peak.max(gap) } else { *peak };
+        }
+        let rates =
+            self.frame[results(stage) + self.pursuit.here.len() + l..].iter().step_by(stage.stride);
+        for (top, rate) in self.pursuit.top_rates[l..].iter_mut().step_by(stage.stride).zip(rates) {
+            *top = top.max(rate.f64().abs());
         }
         let seen = self.frame[results(stage) + l..].iter().step_by(stage.stride);
         self.pursuit.here[l..]
@@ -158,115 +148,53 @@ impl<T: Real> Stepper<T> {
         if self.watch.guards.is_empty() {
             return;
         }
-        self.carried.modes.fill(T::of(UNLOCKED));
-        self.evaluate_guards(machine, scene, false);
-        let stage = self.scheme.flow.guards.as_ref().expect("there are guards");
-        let (Pursuit { here, chases, .. }, modes) =
-            (&mut self.watch.pursuit, &mut self.carried.modes);
-        let (length, count) = (here.len(), modes.len());
-        here.copy_from_slice(&self.watch.frame[results(stage)..][..length]);
-        modes.copy_from_slice(&here[..count]);
-        chases.fill(Chase::default());
+        let (flow, stride) = (self.scheme.flow.clone(), self.grid.stride);
+        let stage = flow.guards.as_ref().expect("there are guards");
+        for (modes, guard) in self.carried.modes.chunks_exact_mut(stride).zip(&self.watch.guards) {
+            modes.iter_mut().filter(|_| !guard.is_bound).for_each(|mode| *mode = T::of(UNLOCKED));
+        }
+        let slots = (0..self.watch.guards.len()).flat_map({
+            let lanes = self.lanes.len();
+            move |guard| (0..lanes).map(move |l| (guard, l))
+        });
+        // A jump may have lifted a state off its bound, and the conditions read that.
+        let mut is_stale = true;
+        while std::mem::take(&mut is_stale) {
+            self.evaluate_guards(machine, scene, false);
+            for (guard, l) in slots.clone().filter(|&(guard, _)| self.watch.guards[guard].is_bound)
+            {
+                let (sight, mode) = (
+                    self.watch.sight(&self.watch.frame[results(stage)..], guard, l),
+                    &mut self.carried.modes[guard * stride + l],
+                );
+                is_stale |= sight.holds == 0.0 && std::mem::take(mode) != T::ZERO;
+            }
+        }
+        (0..self.lanes.len()).for_each(|l| self.watch.stand(stage, l));
+        for (guard, l) in slots.filter(|&(guard, _)| !self.watch.guards[guard].is_bound) {
+            let (sight, lane) =
+                (self.watch.sight(&self.watch.pursuit.here, guard, l), &self.lanes[l]);
+            // A moment that lies on the very start must still flip, or it could never move later.
+            let is_due = sight.gap == 0.0
+                && sight.speed != 0.0
+                && !self.watch.guards[guard].reads_state
+                && lane.time == scene.timelines[lane.experiment].legs[0].start;
+            self.carried.modes[guard * stride + l] =
+                T::of(if is_due { f64::from(sight.speed > 0.0) } else { sight.holds });
+        }
+        for l in 0..self.lanes.len() {
+            let duration = self.controller.paces[l].duration;
+            self.watch.pursuit.chases[l].begin_leg(duration);
+            self.lanes[l].cap = self.watch.longest(l, duration);
+        }
     }
 
     /// Whether a guard's condition differs from its mode in a lane.
     pub(super) fn differs(&self, sight: Sight, guard: usize, l: usize) -> bool {
         let mode = self.carried.modes[guard * self.grid.stride + l].f64();
-        mode != UNLOCKED && mode != sight.holds
+        // Exactly on its bound, a state may rest or be free. Only a free one passes derivatives on.
+        mode != UNLOCKED
+            && mode != sight.holds
+            && !(self.watch.guards[guard].is_bound && sight.gap == 0.0)
     }
-
-    /// Judges a lane's attempt by its guards, and caps its next.
-    pub(super) fn must_shorten(&mut self, l: usize) -> bool {
-        let (watch, lane, duration) =
-            (&self.watch, &self.lanes[l], self.controller.paces[l].duration);
-        let ahead =
-            &watch.frame[results(self.scheme.flow.guards.as_ref().expect("there are guards"))..];
-        let (size, mut chase) = (lane.size, watch.pursuit.chases[l]);
-        if chase.flipped_by.is_none() {
-            let grain = 4.0 * f64::EPSILON * lane.reach().abs();
-            (chase.slack, chase.shortened) =
-                (grain.max(SHARE_OF_TOLERANCE * self.controller.rtol * size), 0);
-        }
-        let (shortest, margin) = (SHORTEST * chase.slack, 0.5 * chase.slack);
-        let is_long = |size: f64| watch.is_steep && size > shortest;
-        let aim = |time: f64| if is_long(time) { 0.9 * time } else { time + margin };
-        let tolerance = SHARE_OF_TOLERANCE * self.controller.rtol;
-        let (mut shorter, mut nearest, mut crosses, mut flips) =
-            (f64::INFINITY, f64::INFINITY, false, false);
-        for (guard, &kind) in watch.guards.iter().enumerate() {
-            let [from, to] =
-                [&watch.pursuit.here[..], ahead].map(|results| watch.sight(results, guard, l));
-            let differs = self.differs(to, guard, l);
-            flips |= differs;
-            // The rates of a state that leaves its bound are right in either mode.
-            if kind == Guard::Bound && from.holds == 1.0
-                || self.carried.modes[guard * self.grid.stride + l].f64() == UNLOCKED
-            {
-                continue;
-            }
-            // Where a state only comes ever closer, it is the solver's own error that crosses.
-            if from.gap.abs().max(to.gap.abs())
-                <= tolerance * watch.pursuit.peaks[guard * self.grid.stride + l]
-            {
-                continue;
-            }
-            crosses |= differs;
-            let is_near = size <= chase.slack || (-chase.slack..=0.0).contains(&to.lead());
-            if differs && (!is_near || is_long(size)) {
-                shorter = shorter.min(aim(crossing([from, to], size)));
-            } else if !differs && to.lead() >= 0.0 {
-                nearest = nearest.min(to.lead());
-            }
-            if size > chase.slack && kind != Guard::Bound {
-                let timed = kind == Guard::Condition { timed: true };
-                shorter = shorter.min(unseen_flip([from, to], size, timed, FINEST * duration));
-            }
-        }
-        let (must_shorten, lane) = (shorter < f64::INFINITY, &mut self.lanes[l]);
-        chase.has_arrived = flips && !must_shorten;
-        if must_shorten {
-            chase.flipped_by = crosses.then_some(lane.reach()).or(chase.flipped_by);
-            chase.shortened += 1;
-            let longest = if chase.shortened > 4 { 0.5 * size } else { size - margin };
-            lane.cap = shorter.min(longest).max(margin);
-        } else {
-            let flipped_by = chase.flipped_by.filter(|&time| !crosses && time > lane.reach());
-            let recovery = match watch.is_steep && flips {
-                true => Some(shortest),
-                false => chase
-                    .recovery
-                    .map(|longest| 10.0 * longest)
-                    .filter(|&longest| longest < duration),
-            };
-            let approach = flipped_by.map(|time| aim(nearest.min(time - lane.reach())));
-            lane.cap = approach.into_iter().chain(recovery).fold(f64::INFINITY, f64::min);
-            // A gap that rounding keeps open needs a wider margin.
-            let slack = chase.slack * if size <= chase.slack { 2.0 } else { 1.0 };
-            chase = Chase { flipped_by, recovery, slack, shortened: 0, ..chase };
-        }
-        self.watch.pursuit.chases[l] = chase;
-        must_shorten
-    }
-}
-
-/// When a gap closes within a step.
-fn crossing([from, to]: [Sight; 2], size: f64) -> f64 {
-    let newton = if from.gap.abs() < to.gap.abs() { from.lead() } else { size + to.lead() };
-    let secant = size * from.gap / (from.gap - to.gap);
-    [newton, secant].into_iter().find(|time| (0.0..=size).contains(time)).unwrap_or(0.5 * size)
-}
-
-/// A shorter step if the gap may have closed and opened again within this one; else infinity.
-fn unseen_flip([from, to]: [Sight; 2], size: f64, timed: bool, finest: f64) -> f64 {
-    // In a dip, the gap stays above the tangents at its ends.
-    let meeting = (to.gap - from.gap - size * to.speed) / (from.speed - to.speed);
-    let is_dip = from.gap * to.gap > 0.0 && from.lead() > 0.0 && to.lead() < 0.0;
-    if is_dip && (from.lead()..size).contains(&meeting) {
-        return meeting.min(0.9 * size);
-    }
-    // The control of errors does not see a gap that swings with time.
-    let defect = to.gap - from.gap - 0.5 * size * (from.speed + to.speed);
-    let is_unresolved =
-        timed && size > finest && defect.abs() > 0.25 * from.gap.abs().max(to.gap.abs());
-    if is_unresolved { 0.4 * size } else { f64::INFINITY }
 }

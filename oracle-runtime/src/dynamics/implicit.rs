@@ -134,7 +134,7 @@ impl<T: Real> Stepper<T> {
                 grid.copy::<T, W>(grid.states, at, frame);
                 scheme.feed::<W>(grid, scene, lanes, (held, ramps), stage, &mut frame[length..]);
                 machine.run(rates.forward, frame, &mut [], grid.count);
-                pass_roots(rates, grid, frame, held);
+                pass_roots(rates, grid, frame, held, true);
             };
             if stage == 0 {
                 evaluate(state, frame);
@@ -147,6 +147,10 @@ impl<T: Real> Stepper<T> {
             let mut correct = |l: usize, slope: &[T], next: &mut [T]| {
                 slots(l).for_each(|at| change[at] = known[at] + weight(l) * slope[at] - next[at]);
                 systems.solve(l, &mut change[l..], grid.stride, 1);
+                // The frame then keeps the point at which the rates failed.
+                if !rates.roots.is_empty() && grid.broken(change, l).is_some() {
+                    return false;
+                }
                 slots(l).for_each(|at| next[at] += change[at]);
                 controller.resolves(slots(l), change, next, SHARE_OF_TOLERANCE)
             };

@@ -6,6 +6,7 @@
 //! differentiated.
 
 mod adjoint;
+mod chase;
 mod checkpoints;
 mod control;
 mod errors;

@@ -3,11 +3,11 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use oracle_abi::{Flow, Model, SLACK, Solver, Stage};
+use oracle_abi::{Flow, Model, Root, SLACK, Solver, Stage};
 
 use super::checkpoints::{Checkpoints, Position};
 use super::errors::Controller;
-use super::feeds::{Carried, Moment, feed, leg_of, pass_roots, root_slots};
+use super::feeds::{Carried, Moment, feed, leg_of, pass_roots};
 use super::guards::Watch;
 use super::implicit::{Implicit, MOST_STATES};
 use super::lanes::Grid;
@@ -168,7 +168,8 @@ impl<T: Real> Stepper<T> {
         self.turn(false);
         self.position = Position::default();
         self.sizes.fill(T::ZERO);
-        self.watch.pursuit.peaks.fill(0.0);
+        self.carried.modes.fill(T::ZERO);
+        self.watch.pursuit.forget();
         self.carried.roots.fill(T::of(f64::NAN));
     }
 
@@ -390,7 +391,7 @@ impl<T: Real> Stepper<T> {
     /// Takes the roots at the end of a lane's accepted step.
     #[inline]
     pub(super) fn keep_roots(&mut self, rates: &Stage, l: usize) {
-        for (unknown, feed, _) in root_slots(rates) {
+        for &Root { unknown, feed, .. } in &rates.roots {
             self.carried.roots[unknown * self.grid.stride + l] =
                 self.held[feed * self.grid.stride + l];
         }
@@ -400,9 +401,8 @@ impl<T: Real> Stepper<T> {
     pub(super) fn rootless(&self, stage: &Stage, frames: &[T], l: usize) -> Option<Cause> {
         let is_sound = |frame: &&[T]| stage.states == 0 || self.grid.broken(frame, l).is_none();
         frames.chunks_exact(stage.frame).filter(is_sound).find_map(|frame| {
-            let rootless =
-                stage.roots.iter().find(|&&(_, offset)| frame[offset + l].f64().is_nan());
-            rootless.map(|&(unknown, _)| Cause::Root(unknown))
+            let rootless = stage.roots.iter().find(|root| frame[root.offset + l].f64().is_nan());
+            rootless.map(|root| Cause::Root(root.unknown))
         })
     }
 
@@ -416,7 +416,8 @@ impl<T: Real> Stepper<T> {
         first: usize,
     ) {
         // A rejected attempt may have strayed to other roots.
-        for (unknown, feed, _) in root_slots(rates) {
+        for &Root { unknown, feed, stays, .. } in &rates.roots {
+            self.held[stays * self.grid.stride..][..self.grid.count].fill(T::ZERO);
             let (stride, lanes) = (self.grid.stride, self.lanes.len());
             self.held[feed * stride..][..lanes]
                 .copy_from_slice(&self.carried.roots[unknown * stride..][..lanes]);
@@ -456,7 +457,7 @@ impl<T: Real> Stepper<T> {
             );
             grid.combine::<T, W>(Some(&self.state), &self.sizes, terms, earlier, frame);
             machine.run(rates.forward, frame, &mut [], grid.count);
-            pass_roots(rates, grid, frame, &mut self.held);
+            pass_roots(rates, grid, frame, &mut self.held, !scheme.tableau.error.is_empty());
         }
         grid.combine::<T, W>(
             Some(&self.state),

@@ -132,6 +132,7 @@ impl<T: Real> Sampler<'_, T> {
                     }
                     Feed::Column(column) => sheet.columns[column][leg.row],
                     Feed::Root(_) => f64::NAN,
+                    Feed::Stays => 0.0,
                     _ => time,
                 });
             }

@@ -29,6 +29,8 @@ pub struct Leg {
 pub struct Timeline {
     pub rows: Range<usize>,
     pub legs: Vec<Leg>,
+    /// The shortest time between two rows that differ in it.
+    pub spacing: f64,
 }
 
 impl Timeline {
@@ -67,7 +69,7 @@ pub fn timelines<T: Real>(
 ) -> Result<Vec<Timeline>> {
     let (mut switches, mut timelines) = (Switches::new(model), Vec::new());
     for rows in data.runs().into_iter().filter(|_| model.program.dynamics.is_some()) {
-        let mut timeline = Timeline { rows, legs: Vec::new() };
+        let mut timeline = Timeline { rows, ..Timeline::default() };
         let start = model.time.as_ref().and_then(|time| time.start);
         timeline
             .plan(model, data, layout, start, &mut switches, machine)
@@ -124,10 +126,11 @@ impl Timeline {
         };
 
         let time = |row: usize| sheet.time.get(row).copied().unwrap_or(0.0);
-        let Timeline { rows, legs } = self;
+        let Timeline { rows, legs, spacing } = self;
         let start = start.unwrap_or(time(rows.start));
         let duration = time(rows.end - 1) - start;
         legs.clear();
+        *spacing = duration;
         for reached in rows.clone() {
             let first = reached == rows.start;
             let (row, start) =
@@ -140,6 +143,9 @@ impl Timeline {
                 reaches: reached..reached + 1,
                 switches: 0,
             };
+            if whole.end > whole.start {
+                *spacing = spacing.min(whole.end - whole.start);
+            }
             let add = |next: Leg| match legs.last_mut() {
                 Some(leg) if leg.start >= time(leg.row) && continues(leg, &next) => {
                     (leg.end, leg.reaches.end) = (next.end, next.reaches.end)

@@ -5,6 +5,7 @@ use oracle_abi::{Points as Kind, Stage};
 use super::{Engine, Machine};
 use crate::data::Sheet;
 use crate::dynamics::Failure;
+use crate::real::widen;
 use crate::roots::no_root;
 use crate::{Error, Real, Result, Values};
 
@@ -57,6 +58,25 @@ impl<T: Real> Engine<'_, T> {
         self.prepare(values);
         let (scene, worker) = (self.binding.scene(values), &mut self.crew.workers[0]);
         worker.columns(stage, &scene, sheet.unwrap_or(&scene.data.sheet), states)
+    }
+
+    /// The sum of the squares of a static stage's results, and its slope in each shared parameter.
+    pub fn squares_of(&mut self, stage: &Stage, values: &[T]) -> (f64, Vec<f64>) {
+        let (columns, program) =
+            (self.evaluate(stage, None, values, &[]), &self.binding.model.program);
+        let (gradient, rows) =
+            (&mut self.tallies[0].gradient, self.binding.data.rows_where(|_| true));
+        gradient.sums[..program.shared.totals.end].fill(T::ZERO);
+        self.crew.workers[0].pull_rows(
+            stage,
+            &self.binding.scene(values),
+            &rows,
+            |result, row| 2.0 * columns[result][row],
+            gradient,
+        );
+        self.pull();
+        let slopes = widen(&self.tallies[0].gradient.sums[..program.shared.parameters]);
+        (columns.iter().flatten().map(|value| value * value).sum(), slopes)
     }
 
     /// The outputs and the shown quantities at each row.
@@ -121,7 +141,10 @@ impl<T: Real> Engine<'_, T> {
                 return Err(Error::new(format!(
                     "the objective has no finite slope in `{name}` at {value}"
                 ))
-                .help("a root or a power has none at 0; start a little away from there"));
+.help(match model.unknowns.is_empty() {
+true => "a root or a power has none at 0; start a little away from there",
+false => "the equations may not fix their unknowns in some row, as when two say the same; or a root or a power may be at 0",
+}));
             }
         }
         Ok((objective, gradient))

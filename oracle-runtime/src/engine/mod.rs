@@ -92,12 +92,29 @@ impl Binding<'_> {
         }
     }
 
-    /// What a batch's sums are multiplied by, so that they stand for all rows.
+    /// What a batch's sums are multiplied by, so that they stand for all measured cells.
     fn enlargement(&self, term: usize, batch: Option<&[u32]>) -> f64 {
         let program = &self.model.program;
-        let over_rows = program.domains[program.terms[term].domain].points == Kind::Rows;
-        let all = if self.timelines.is_empty() { self.units.len() } else { self.data.len() };
-        batch.filter(|_| over_rows).map_or(1.0, |batch| all as f64 / self.rows_in(batch) as f64)
+        let (Some(batch), Kind::Rows) =
+            (batch, &program.domains[program.terms[term].domain].points)
+        else {
+            return 1.0;
+        };
+        let (described, sheet) = (&program.terms[term], &self.data.sheet);
+        let in_row =
+            |row: usize| described.cells.iter().filter(|needed| sheet.has(row, needed)).count();
+        let cells = match &self.timelines[..] {
+            _ if self.counts[term] == self.data.len() * described.cells.len() => {
+                self.rows_in(batch) * described.cells.len()
+            }
+            [] => batch.iter().map(|&row| in_row(row as usize)).sum(),
+            timelines => batch
+                .iter()
+                .flat_map(|&unit| timelines[unit as usize].rows.clone())
+                .map(in_row)
+                .sum(),
+        };
+        self.counts[term] as f64 / cells.max(1) as f64
     }
 }
 
@@ -308,6 +325,13 @@ impl<'a, T: Real> Engine<'a, T> {
         self.take_weights();
     }
 
+    /// Moves the sums of the active values on to the parameters and totals behind them.
+    fn pull(&mut self) {
+        let (program, sums) = (&self.binding.model.program, &mut self.tallies[0].gradient.sums);
+        self.crew.workers[0].machine.once(program.once.pull, sums);
+        sums[program.shared.parameters..program.shared.active].fill(T::ZERO);
+    }
+
     fn take_weights(&mut self) {
         let sums =
             &mut self.tallies[0].gradient.sums[self.binding.model.program.shared.totals.clone()];
@@ -343,9 +367,7 @@ impl<'a, T: Real> Engine<'a, T> {
                 *weight *= T::of(self.binding.enlargement(term, batch));
             }
             self.pass(values, batch, true)?;
-            let sums = &mut self.tallies[0].gradient.sums;
-            self.crew.workers[0].machine.once(program.once.pull, sums);
-            sums[shared.parameters..shared.active].fill(T::ZERO);
+            self.pull();
             self.take_weights();
         }
         let found = &mut self.tallies[0].gradient;

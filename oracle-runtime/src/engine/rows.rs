@@ -1,6 +1,6 @@
 //! Evaluates a stage on blocks of points.
 
-use oracle_abi::{Feed, SLACK, Stage};
+use oracle_abi::{Feed, Root, SLACK, Stage};
 
 use super::{Gradient, Machine, Scene};
 use crate::Real;
@@ -101,6 +101,7 @@ impl<'a, T: Real> Points<'a, T> {
                         *lane = scene.values[scene.layout.local(sheet, local, row as usize)]
                     });
                 }
+                Some(Feed::Stays) => slot.fill(T::ZERO),
                 Some(Feed::Root(unknown)) => slot.iter_mut().zip(rows).for_each(|(lane, &row)| {
                     *lane = T::of(scene.recall.start(row as usize, unknown))
                 }),
@@ -114,7 +115,7 @@ impl<'a, T: Real> Points<'a, T> {
 
     /// Notes the roots of an evaluated stage, if a descent follows them.
     pub fn follow_roots(self, stage: &Stage, scene: &Scene<T>, frame: &[T]) {
-        for &(unknown, offset) in
+        for &Root { unknown, offset, .. } in
             stage.roots.iter().filter(|_| stage.states == 0 && !scene.recall.is_empty())
         {
             self.rows

@@ -90,6 +90,34 @@ impl<T: Real> Worker<T> {
         columns
     }
 
+    /// Adds the derivatives that follow from a cotangent for each result of a stage at each of some
+    /// rows. `cotangent` takes the result and the row's place among those.
+    pub fn pull_rows(
+        &mut self,
+        stage: &Stage,
+        scene: &Scene<T>,
+        rows: &[u32],
+        cotangent: impl Fn(usize, usize) -> f64,
+        gradient: &mut Gradient<T>,
+    ) {
+        let Worker { machine, frame, .. } = self;
+        for (first, block) in (Points { sheet: &scene.data.sheet, rows, states: &[] }).blocks(stage)
+        {
+            let count = block.evaluate(stage, machine, scene, frame);
+            for (result, slot) in
+                machine.work.chunks_exact_mut(stage.stride).take(stage.results).enumerate()
+            {
+                slot[..count].fill(T::ZERO);
+                (first..)
+                    .zip(&mut slot[..block.rows.len()])
+                    .for_each(|(place, own)| *own = T::of(cotangent(result, place)));
+            }
+            machine.run(stage.reverse, frame, &mut gradient.sums, count);
+            block.scatter_locals(stage, scene, &machine.work, gradient);
+        }
+        machine.collect(stage, frame, usize::from(!rows.is_empty()), &mut gradient.sums);
+    }
+
     /// Simulates experiments block by block, and visits each block.
     pub fn simulate(
         &mut self,

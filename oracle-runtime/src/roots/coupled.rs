@@ -4,7 +4,7 @@
 //! that stalls, the search starts again without damping, and then from scattered points.
 
 use super::linear::Solver;
-use super::{ENDED, Search, Verdict, moved, rounding, tolerance};
+use super::{ENDED, Search, Verdict, balance, moved, rounding, tolerance};
 use crate::Real;
 
 const ROUNDS: u32 = 16;
@@ -49,7 +49,7 @@ impl Walk {
     ) -> Verdict {
         let Search { size, stride, guess, lower, upper, residual, magnitude, jacobian, .. } =
             *search;
-        let ([_, base, weights, _], point) = (&mut search.vectors, &mut *search.point);
+        let ([_, base, weights, stays], point) = (&mut search.vectors, &mut *search.point);
         let slots = || (0..size).map(|unknown| unknown * stride + l);
         let entry = |row: usize, column: usize| jacobian[(column * size + row) * stride + l];
         let merit = |weights: &[T]| {
@@ -72,7 +72,15 @@ impl Walk {
             (target - point[at].f64()).abs() <= tolerance::<T>() * target.abs()
                 && (lower[at].f64()..=upper[at].f64()).contains(&target)
         };
-        if has_step && slots().zip(step).map(target).all(is_close) {
+        let relative = |(at, step): (usize, &T)| {
+            step.f64().abs() / (point[at].f64().abs() + tolerance::<T>() * guess[at].f64().abs())
+        };
+        let length = slots().zip(step).map(relative).fold(0.0, f64::max);
+        let has_fallen =
+            !is_first && merit(weights) <= 0.01 * self.merit && length <= 0.1 * self.stride;
+        let is_balanced =
+            slots().all(|at| residual[at].f64().abs() <= balance::<T>() * magnitude[at].f64());
+        if has_step && (is_balanced || has_fallen) && slots().zip(step).map(target).all(is_close) {
             slots().zip(step).for_each(|(at, &step)| search.root[at] = point[at] + step);
             return Verdict::Found;
         }
@@ -88,12 +96,10 @@ impl Walk {
                     (magnitude[at].f64() + effects.sum::<f64>()).max(T::MIN_POSITIVE).recip(),
                 );
             }
-            (self.merit, self.retreats, self.stride) = (merit(weights), 0, 0.0);
+            (self.merit, self.retreats, self.stride) = (merit(weights), 0, length);
             for (at, step) in slots().zip(step) {
                 let (from, step) = (point[at].f64(), step.f64());
-                self.stride = self
-                    .stride
-                    .max(step.abs() / (from.abs() + tolerance::<T>() * guess[at].f64().abs()));
+
                 base[at] = point[at];
                 point[at] = T::of(bounded(
                     from,
@@ -115,7 +121,7 @@ impl Walk {
             return Verdict::Again;
         }
         *self = Walk { round: self.round + 1, ..Walk::default() };
-        if self.round == ROUNDS {
+        if self.round == ROUNDS || stays[l] != T::ZERO {
             return Verdict::Failed;
         }
         for (unknown, at) in slots().enumerate() {

@@ -41,7 +41,11 @@ impl<'a, T: Real> Solver<'a, T> {
             entries.iter().zip(&*solution).for_each(|(&entry, &known)| *left -= entry * known);
         }
         substitute(factors, swaps, left, 1, 1);
-        solution.iter_mut().zip(left).for_each(|(own, correction)| *own += *correction);
+        let largest =
+            |values: &[T]| values.iter().fold(0.0, |largest, own| own.f64().abs().max(largest));
+        // Only rounding has kept such a matrix from being singular.
+        let taint = T::of(if largest(left) > 0.1 * largest(solution) { f64::NAN } else { 0.0 });
+        solution.iter_mut().zip(left).for_each(|(own, correction)| *own += *correction + taint);
         solution
     }
 }

@@ -34,6 +34,9 @@ pub fn no_root(model: &Model, unknown: usize, at: &str) -> Error {
         false => quoted(&it.name),
     };
     let help = match &block[0] {
+        _ if !at.is_empty() => {
+            "there may be none within the bounds from here on, or the branch that the simulation follows may end here"
+        }
         _ if block.len() > 1 => {
             "the equations may have none here or depend on each other, or the first guesses may be too far off"
         }
@@ -42,6 +45,9 @@ pub fn no_root(model: &Model, unknown: usize, at: &str) -> Error {
         }
         own if is_bounded(own) => {
             "its equation may have no root here, or only one outside the bounds"
+        }
+        _ if model.learned.iter().any(|it| it.behind_equations) => {
+            "its equation may have no root here; with an untrained network, a known term that grows with the unknown gives it one"
         }
         _ => "its equation may have no root here, or may not be a finite number",
     };
@@ -52,6 +58,12 @@ pub fn no_root(model: &Model, unknown: usize, at: &str) -> Error {
 /// A root is found once the step is this share of it. The error that is left is about its square.
 fn tolerance<T: Real>() -> f64 {
     0.7 * T::EPSILON.sqrt()
+}
+
+/// Next to a pole the step is small too, so the residual must also be this share of its terms, or
+/// have fallen tenfold along with the step.
+fn balance<T: Real>() -> f64 {
+    10.0 * tolerance::<T>()
 }
 
 /// A residual within this share of its terms is rounding error.
@@ -77,7 +89,7 @@ struct Search<'a, T> {
     residual: &'a [T],
     magnitude: &'a [T],
     jacobian: &'a [T],
-    /// Four vectors, which each method uses in its own way.
+    /// Four vectors. The first holds marks, the last whether each lane stays near its start.
     vectors: [&'a mut [T]; 4],
     states: &'a mut [T],
     scratch: &'a mut [T],
@@ -106,8 +118,12 @@ pub unsafe extern "C" fn kernel<T: Real>(
         return 0;
     }
     let point = slice(c, lengths[2]);
-    if shape.task == Task::Begin {
-        point.copy_from_slice(slice(b, lengths[1]));
+    let mut stays: &[T] = &[];
+    if let Task::Begin { warm } = shape.task {
+        point.copy_from_slice(slice(b, lengths[2]));
+        if warm {
+            stays = &slice(b, lengths[1])[lengths[2]..];
+        }
     }
     let vector = lengths[2];
     let (given, own) = slice(a, lengths[0]).split_at_mut(shape.part(Part::Own));
@@ -130,9 +146,9 @@ pub unsafe extern "C" fn kernel<T: Real>(
         root: slice(d, lengths[3]),
     };
     usize::from(match (shape.task, shape.size) {
-        (Task::Begin, _) => widely(
+        (Task::Begin { .. }, _) => widely(
             #[inline(always)]
-            || search.begin(count),
+            || search.begin(count, stays),
         ),
         (_, 1) => scalar::iterate(&mut search, count),
         _ => coupled::iterate(&mut search, count),
@@ -147,7 +163,12 @@ const ENDED: f64 = -2.0;
 impl<T: Real> Search<'_, T> {
     /// Starts from the given point or else from the guess, within the bounds.
     #[inline(always)]
-    fn begin(&mut self, count: usize) -> bool {
+    fn begin(&mut self, count: usize, stays: &[T]) -> bool {
+        let own = &mut self.vectors[3][..count];
+        own.fill(T::ZERO);
+        for ((own, &stays), start) in own.iter_mut().zip(stays).zip(&*self.point) {
+            *own = if start.f64().is_finite() { stays } else { T::ZERO };
+        }
         let marks = &mut self.vectors[0][..count];
         marks.fill(T::of(FRESH));
         for first in (0..self.size).map(|unknown| unknown * self.stride) {

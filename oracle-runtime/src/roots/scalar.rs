@@ -4,7 +4,7 @@
 //! goes on alone: it damps its steps, or else scans outwards, until the residual changes sign, and
 //! then narrows that bracket.
 
-use super::{ENDED, FRESH, SEARCHING, Search, Verdict, moved, rounding, tolerance};
+use super::{ENDED, FRESH, SEARCHING, Search, Verdict, balance, moved, rounding, tolerance};
 use crate::Real;
 use crate::kernels::widely;
 
@@ -37,7 +37,8 @@ fn side_by_side<T: Real>(search: &mut Search<T>, count: usize) -> (bool, bool) {
     let [lower, upper, residual, magnitude, slope] =
         [search.lower, search.upper, search.residual, search.magnitude, search.jacobian]
             .map(|part| &part[..count]);
-    let [marks, previous, ..] = search.vectors.each_mut().map(|vector| &mut vector[..count]);
+    let [marks, origins, residuals, _] =
+        search.vectors.each_mut().map(|vector| &mut vector[..count]);
     let (point, root) = (&mut search.point[..count], &mut search.root[..count]);
     let abs = |x: T| if x < T::ZERO { -x } else { x };
     let (mut stepped, mut alone) = (0u32, 0u32);
@@ -46,9 +47,15 @@ fn side_by_side<T: Real>(search: &mut Search<T>, count: usize) -> (bool, bool) {
         let (next, length) = (here - step, abs(step));
         let is_plain = mark > T::ZERO;
         let is_inside = (next >= lower[l]) & (next <= upper[l]) & (abs(slope[l]) < T::of(FRESH));
-        let is_close = is_inside & (length <= T::of(tolerance::<T>()) * abs(here));
-        let is_exact = (abs(residual[l]) <= T::of(rounding::<T>()) * magnitude[l])
-            & (magnitude[l] < T::of(FRESH));
+        let (size, tenth) = (abs(residual[l]), T::of(0.1));
+        let has_fallen =
+            (mark < T::of(FRESH)) & (length <= tenth * mark) & (size <= tenth * residuals[l]);
+        let is_balanced = size <= T::of(balance::<T>()) * magnitude[l];
+        let is_close = is_inside
+            & (length <= T::of(tolerance::<T>()) * abs(here))
+            & (is_balanced | has_fallen);
+        let is_exact =
+            (size <= T::of(rounding::<T>()) * magnitude[l]) & (magnitude[l] < T::of(FRESH));
         let (ends, shrinks) = (is_close | is_exact, is_inside & (length + length < mark));
         let steps = is_plain & !ends & shrinks;
         let new_mark = if ends {
@@ -65,7 +72,8 @@ fn side_by_side<T: Real>(search: &mut Search<T>, count: usize) -> (bool, bool) {
         } else {
             root[l]
         };
-        previous[l] = if mark == T::of(FRESH) { here } else { previous[l] };
+        origins[l] = if mark == T::of(FRESH) { here } else { origins[l] };
+        residuals[l] = size;
         marks[l] = if is_plain { new_mark } else { mark };
         point[l] = if steps { next } else { here };
         stepped |= u32::from(steps);
@@ -152,39 +160,51 @@ impl Walk {
             }
         }
         let near_pole = self.phase == NARROWING && residual.abs() > self.ceiling;
+        let has_fallen = residual.abs() <= 0.1 * self.best.residual.abs()
+            && here.step.abs() <= 0.1 * self.best.step.abs();
         let is_close = here.step.abs() <= tolerance::<T>() * at.abs()
             && (lower..=upper).contains(&(at + here.step))
-            && !near_pole;
-        let is_exact = residual.abs() <= rounding::<T>() * magnitude && magnitude.is_finite();
+            && (residual.abs() <= balance::<T>() * magnitude || has_fallen);
+        let size = if self.origin == 0.0 { 1.0 } else { self.origin.abs() };
+        // Far out on an asymptote, rounding alone makes the sides equal.
+        let has_run_off =
+            at.abs() > 8.0 * size && (slope * at).abs() <= 64.0 * rounding::<T>() * magnitude;
+        let is_level = residual.abs() <= rounding::<T>() * magnitude && magnitude.is_finite();
+        let (is_exact, stays) = (is_level && !has_run_off, search.vectors[3][l] != T::ZERO);
+        let here = if is_level && has_run_off { Point { at, ..Point::default() } } else { here };
         if is_close || is_exact || self.phase == SETTLING {
             search.root[l] = T::of(if is_close { at + here.step } else { at });
             return Verdict::Found;
         }
-        if self.phase == SCANNING && !residual.is_nan() {
+        if self.phase == SCANNING && !here.residual.is_nan() {
             self.last_probe = here;
         }
         if here.beats(self.best) {
             self.best = here;
         }
+        // Where its branch folds, a step overshoots onto another.
+        let leaps = residual.abs() > 4.0 * self.anchor.residual.abs();
         let next = match self.phase {
             _ if self.evaluations > MOST_EVALUATIONS => None,
             NARROWING => self.narrow::<T>(here),
-            _ if here.opposes(self.anchor) => self.enclose::<T>(here),
+            _ if here.opposes(self.anchor) && !(stays && leaps) => self.enclose::<T>(here),
             DESCENDING => self.descend::<T>(here, [lower, upper]),
             _ => None,
         };
-        let size = if self.origin == 0.0 { 1.0 } else { self.origin.abs() };
         // Rounding inside a function can hide a root that lies next to 0.
         let is_noise = self.best.step.abs() <= 64.0 * T::EPSILON * size
             && self.phase == NARROWING
-            && !near_pole;
+            && !near_pole
+            && self.best.at.abs() <= tolerance::<T>() * size;
         let next = match next {
             Some(next) => next,
             None if is_noise => self.settle(),
+            None if stays => return Verdict::Failed,
             None => match self.scan::<T>(size, [lower, upper]) {
                 Some(next) => next,
-                None if self.best.step.abs() <= 64.0 * T::EPSILON * size
-                    && self.best.residual.abs() < self.ceiling.max(rounding::<T>()) =>
+                None if self.best.at.abs().max(self.best.step.abs())
+                    <= 64.0 * T::EPSILON * size
+                    && self.best.residual.abs() < rounding::<T>() =>
                 {
                     self.settle()
                 }
@@ -205,7 +225,14 @@ impl Walk {
             // Steps that hardly shrink creep along an exponential, or towards a multiple root.
             self.pace = if here.step / self.anchor.step > 0.4 { 2.0 * self.pace } else { 1.0 };
             (self.anchor, self.retreats) = (here, 0);
-            moved::<T>(here.at, self.pace * here.step).clamp(lower, upper)
+            // A step that rounding would swallow still tells on which side the root lies.
+            let least = (T::EPSILON * here.at.abs()).copysign(here.step);
+            let step = if (self.pace * here.step).abs() < least.abs() {
+                least
+            } else {
+                self.pace * here.step
+            };
+            moved::<T>(here.at, step).clamp(lower, upper)
         } else {
             (self.pace, self.retreats) = (0.5, self.retreats + 1);
             // Many functions end at 0, and their roots may lie many decades above it.
@@ -256,9 +283,12 @@ impl Walk {
         if is_inside(next) {
             return (self.retreats <= 16).then_some(next);
         }
-        // No number lies between the ends. A root with an infinite slope ends like this.
-        (near.residual.abs() <= T::EPSILON.sqrt().sqrt() * self.ceiling && near.at == self.best.at)
-            .then(|| self.settle())
+        // No number lies between the ends. From next to a pole, Newton's step points outwards.
+        let is_root = (0.0..=2.0).contains(&(near.step / (far.at - near.at)))
+            || near.residual.abs() <= T::EPSILON.sqrt().sqrt() * self.ceiling
+                && near.at == self.best.at;
+        self.best = if is_root { near } else { self.best };
+        is_root.then(|| self.settle())
     }
 
     /// Walks up and down from the start in growing steps, and then towards 0 from each side.

@@ -1,5 +1,6 @@
 //! Training from end to end: split, scale, start, optimise, judge.
 
+mod guide;
 mod horizon;
 mod metrics;
 mod plan;

@@ -122,7 +122,8 @@ pub fn calm<T: Real>(engine: &mut Engine<T>, values: &mut [f64], is_free: impl F
             values[weight.offset..][..weight.width()].iter_mut().for_each(|value| *value *= factor);
         }
         if last_weights.is_empty() || engine.value(values).is_some() {
-            return;
+            break;
         }
     }
+    super::guide::follow(engine, values, is_free);
 }

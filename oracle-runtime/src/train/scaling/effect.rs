@@ -113,12 +113,42 @@ impl<T: Real> Surveyor<'_, '_, T> {
             (measured_columns(self.model).nth(element)??, &self.engine.binding.data.sheet);
         let rows = (0..sheet.len())
             .filter(|&row| sheet.has(row, &[column]) && (predicted[row] + slopes[row]).is_finite());
-        let misfit = |row: usize| sheet.columns[column][row] - predicted[row];
-        let slope = root_mean_square(rows.clone().map(|row| slopes[row]))?;
-        let offset =
-            moments(rows.clone().map(|row| misfit(row) * slopes[row]))?.0 / (slope * slope);
-        let left =
-            root_mean_square(rows.map(|row| misfit(row) - offset * slopes[row])).unwrap_or(0.0);
-        Some((offset, left.max(0.1 * spread(moments(sheet.present(column))?)) / slope))
+        let cells = rows.map(|row| (sheet.columns[column][row] - predicted[row], slopes[row]));
+        best_constant(cells, 0.1 * spread(moments(sheet.present(column))?))
     }
+
+    /// The offset and size of a result that enters equations linearly, where their unknowns are measured.
+    pub(super) fn by_guide(&mut self, offset: usize, open: &[usize]) -> Option<(f64, f64)> {
+        let (mut scales, guide) = (self.silenced(open), &self.model.program.guide);
+        let [none, once, twice] = [0.0, 1.0, 2.0].map(|value| {
+            scales[offset] = value;
+            self.engine.set_scales(&scales);
+            self.engine.evaluate(guide, None, &self.values, &[])
+        });
+        (0..guide.results).find_map(|place| {
+            let rows = none[place].iter().zip(&once[place]).zip(&twice[place]);
+            let cells = rows
+                .clone()
+                .map(|((none, once), _)| (-none, once - none))
+                .filter(|&(_, slope)| slope.is_normal());
+            let bend =
+                root_mean_square(rows.map(|((none, once), twice)| twice - 2.0 * once + none));
+            let slope = root_mean_square(cells.clone().map(|(_, slope)| slope))?;
+            let least = 0.1 * root_mean_square(cells.clone().map(|(misfit, _)| misfit))?;
+            best_constant(cells, least).filter(|_| bend.is_none_or(|bend| bend < 1e-2 * slope))
+        })
+    }
+}
+
+/// The constant that explains each misfit best through its slope, and the size of what that leaves,
+/// which counts as at least `least`.
+fn best_constant(
+    cells: impl Iterator<Item = (f64, f64)> + Clone,
+    least: f64,
+) -> Option<(f64, f64)> {
+    let slope = root_mean_square(cells.clone().map(|(_, slope)| slope))?;
+    let offset = moments(cells.clone().map(|(misfit, slope)| misfit * slope))?.0 / (slope * slope);
+    let left =
+        root_mean_square(cells.map(|(misfit, slope)| misfit - offset * slope)).unwrap_or(0.0);
+    Some((offset, left.max(least) / slope))
 }

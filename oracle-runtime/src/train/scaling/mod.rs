@@ -190,6 +190,7 @@ impl<T: Real> Surveyor<'_, '_, T> {
                 predicts.and_then(|column| moments(self.engine.binding.data.sheet.present(column)));
             let found = direct
                 .map(|moments| (moments.0, spread(moments)))
+                .or_else(|| self.by_guide(offset, open))
                 .or_else(|| self.by_trial(learned, offset, open))
                 .or_else(|| self.by_effect(learned, offset, open, [0.0, 1.0, 2.0]))
                 // A rectifier is linear far from 0, which matters where the result must be large.
