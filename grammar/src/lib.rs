@@ -47,7 +47,7 @@ pub fn parse(source: &str) -> Result<Tree, SyntaxError> {
 }
 
 /// The words that start a statement.
-pub const STATEMENT_WORDS: [&str; 17] = [
-    "model", "const", "param", "input", "let", "fn", "output", "learn", "time", "state", "der",
-    "next", "jump", "unknown", "equation", "minimize", "train",
+pub const STATEMENT_WORDS: [&str; 18] = [
+    "model", "const", "param", "input", "let", "fn", "output", "learn", "kernel", "time", "state",
+    "der", "next", "jump", "unknown", "equation", "minimize", "train",
 ];

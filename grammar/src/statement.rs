@@ -19,6 +19,7 @@ pub fn read(statement: Pair, into: &mut Vec<Statement>) -> Result<()> {
         Rule::definition => Statement::Let(definition(parts)?),
         Rule::function => Statement::Fn(function(parts)?),
         Rule::learn => Statement::Learn(function(parts)?),
+        Rule::kernel => Statement::Kernel(function(parts)?),
         Rule::minimize => Statement::Minimize(own_expression(&mut parts)?),
         Rule::parameter => Statement::Param(Param {
             name: parts.name(),

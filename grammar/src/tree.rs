@@ -39,6 +39,7 @@ pub enum Statement {
     Fn(Function),
     Output(Output),
     Learn(Function),
+    Kernel(Function),
     Time(Time),
     State(Variable),
     Update(Update),
@@ -105,7 +106,7 @@ pub struct Output {
     pub value: Option<Expr>,
 }
 
-/// A `fn`, or a `learn`, whose body is its architecture.
+/// A `fn`, a `kernel`, or a `learn`, whose body is its architecture.
 #[derive(Debug)]
 pub struct Function {
     pub name: Word,

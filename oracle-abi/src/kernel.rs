@@ -104,7 +104,7 @@ pub struct Map {
 /// The most unknowns of a [`System`].
 pub const MOST_UNKNOWNS: usize = 200;
 
-/// A small dense system of equations in each lane. Its operands are slots of `stride` values, and
+/// A small dense system of equations in each lane, or the centres of a process. Its operands are slots of `stride` values, and
 /// a matrix lists its columns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct System {
@@ -124,6 +124,10 @@ pub enum Task {
     /// Takes the evaluation of that point, and says whether any lane needs another. A lane without
     /// a root gets NaN.
     Iterate,
+    /// Fetches a process's `first` or next centre, which with its coefficient has `size` values, and
+    /// says whether there was one. Its first operand is all shared values, and the others are the
+    /// place of that coefficient. Its count is how many shared values there are.
+    Fetch { first: bool },
 }
 
 /// What a search's memory holds, in order. Compiled code writes all but the last.
@@ -153,6 +157,7 @@ impl System {
     pub fn lengths(&self) -> [usize; 4] {
         let (vector, scratch) = (self.size * self.stride, (2 * self.size + 4) * self.size);
         match self.task {
+            Task::Fetch { .. } => [1; 4],
             Task::Solve { .. } => [scratch, self.size * vector, vector, vector],
             Task::Begin { .. } | Task::Iterate => {
                 let own = Self::LANE_STATE * self.stride + 4 * vector;

@@ -6,11 +6,13 @@
 mod call;
 mod kernel;
 mod model;
+mod process;
 mod program;
 mod settings;
 
 pub use call::*;
 pub use kernel::*;
 pub use model::*;
+pub use process::*;
 pub use program::*;
 pub use settings::*;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Program, Settings};
+use crate::{Process, Program, Settings};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Model {
@@ -14,6 +14,7 @@ pub struct Model {
     pub precision: Precision,
     pub parameters: Vec<Parameter>,
     pub learned: Vec<Learned>,
+    pub processes: Vec<Process>,
     pub inputs: Vec<Input>,
     pub outputs: Vec<Output>,
     /// Further quantities that predictions report, after the outputs.
@@ -73,6 +74,8 @@ pub enum Start {
     Random(f64),
     /// The start of the state at this place in [`Model::states`], guessed from its measurements.
     Estimated(usize),
+    /// A [`Hyper`](crate::Hyper).
+    FromData,
 }
 
 /// What a parameter has one value for.
@@ -111,6 +114,8 @@ pub enum LearnedKind {
     Dense,
     /// The result of each call is a state, before its offset and size.
     Recurrent,
+    /// The process at this place in [`Model::processes`].
+    Process(usize),
 }
 
 /// What a network's last activation promises of its result, which scaling must keep.
@@ -279,6 +284,10 @@ pub enum Column {
 }
 
 impl Model {
+    pub fn has_network(&self) -> bool {
+        self.learned.len() > self.processes.len()
+    }
+
     /// The states that a simulation gives at each row.
     pub fn row_states(&self) -> &[State] {
         &self.states[..self.states.len() - self.hidden]

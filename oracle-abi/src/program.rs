@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::FunctionId;
+use crate::{FunctionId, ProcessStages};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Program {
@@ -44,6 +44,7 @@ pub struct Program {
     pub derived: Stage,
     /// Each learned function, on columns that are its arguments.
     pub learned: Vec<Stage>,
+    pub processes: Vec<ProcessStages>,
 }
 
 /// How long the buffers of a call must be, before their [slack](crate::SLACK). One that is not
@@ -65,6 +66,8 @@ pub struct Function {
 pub struct Shared {
     /// How many parameters there are without `per`. They come first.
     pub parameters: usize,
+    /// Where the values end that the runtime supplies for processes. They come next.
+    pub supplied: usize,
     /// Where the values end that follow from the parameters and that lanes read.
     pub active: usize,
     /// The sum of each term.
@@ -192,8 +195,9 @@ pub struct Penalty {
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Likelihood {
     /// One of the terms that are negative log-likelihoods. The objective's derivative with
-    /// respect to it tells a mean, or any other multiple, from the sum.
-    pub term: usize,
+    /// respect to it tells a mean, or any other multiple, from the sum. `None` for the
+    /// evidence of processes.
+    pub term: Option<usize>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

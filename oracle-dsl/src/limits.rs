@@ -19,6 +19,11 @@ pub const SWITCHES: usize = 128;
 /// The unknowns, and those of them that must be solved together.
 pub const UNKNOWNS: usize = 1000;
 pub const BLOCK: usize = oracle_abi::MOST_UNKNOWNS;
+/// The numbers that a process takes, and its inducing points.
+pub const PROCESS_ARGUMENTS: usize = 1000;
+pub const INDUCING: usize = 2000;
+/// The partial derivatives of a process that a `diff` and its own derivative need.
+pub const PROCESS_DERIVATIVES: usize = 10_000;
 /// The ranges of a box.
 pub const DIMENSIONS: usize = 64;
 /// The points in a box.

@@ -41,6 +41,7 @@ fn system(shape: &System, operands: &[Place; 4]) -> String {
     let name = match shape.task {
         Task::Solve { transposed: false } => "solve".into(),
         Task::Solve { transposed: true } => "solve_transposed".into(),
+        Task::Fetch { first } => if first { "first_centre" } else { "next_centre" }.into(),
         Task::Begin { .. } => "begin".into(),
         task => lower(task),
     };

@@ -6,7 +6,7 @@ use crate::Compiled;
 use crate::graph::Leaf;
 
 impl Compiled {
-    /// The objective of a static model with `scaling = none`, no `per`, no unknowns and sums over rows alone.
+    /// The objective of a static model with `scaling = none`, no `per`, no unknowns, no process and sums over rows alone.
     /// Each row lists the model's [columns](oracle_abi::Model::columns). `None` for other models.
     pub fn interpret(&self, parameters: &[f64], rows: &[Vec<f64>]) -> Option<f64> {
         let (graph, objective, model) =
@@ -14,6 +14,7 @@ impl Compiled {
         let plain = model.time.is_none() && model.states.is_empty() && model.program.locals == 0;
         if !plain
             || !model.unknowns.is_empty()
+            || !model.processes.is_empty()
             || model.settings.scaling
             || objective.domains.iter().any(|points| *points != Points::Rows)
         {

@@ -17,6 +17,7 @@ mod kernels;
 mod lu;
 mod optimise;
 mod predict;
+mod process;
 mod real;
 mod roots;
 mod train;

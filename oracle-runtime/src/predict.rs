@@ -1,5 +1,7 @@
 //! Predictions of a fit, in the order of the table's rows.
 
+use std::collections::HashMap;
+
 use oracle_abi::{LearnedKind, Model};
 
 use crate::data::{Purpose, load, load_arguments};
@@ -8,6 +10,9 @@ use crate::fit::check;
 use crate::real::narrow;
 use crate::train::Unseen;
 use crate::{Error, Fit, Real, Result, Table, Typed};
+
+/// One number in each row, and its standard deviation if it has one.
+type Number = (Vec<f64>, Option<Vec<f64>>);
 
 #[derive(Clone, Debug)]
 pub struct Predictions {
@@ -41,13 +46,13 @@ impl Predictions {
         })
     }
 
-    fn add(&mut self, name: &str, columns: Vec<Vec<f64>>) {
+    fn add(&mut self, name: &str, columns: Vec<Number>) {
         let is_vector = columns.len() > 1;
-        for (element, numbers) in columns.into_iter().enumerate() {
-            self.columns.push((
-                if is_vector { format!("{name}{element}") } else { name.to_owned() },
-                Column::Numbers(numbers),
-            ));
+        for (element, (numbers, deviations)) in columns.into_iter().enumerate() {
+            let name = if is_vector { format!("{name}{element}") } else { name.to_owned() };
+            let deviations =
+                deviations.map(|numbers| (format!("{name}_std"), Column::Numbers(numbers)));
+            self.columns.extend([(name, Column::Numbers(numbers))].into_iter().chain(deviations));
         }
     }
 
@@ -117,6 +122,7 @@ pub(crate) fn outputs<T: Real>(typed: Typed<T>, fit: &Fit, table: &Table) -> Res
     let mut unseen = Unseen::new(typed, loaded.data, None)?;
     let values = unseen.values(&fit.parameters, &fit.scales);
     let columns = unseen.engine.predict(&narrow(&values))?;
+    let deviations = unseen.engine.deviations(&narrow(&values), None)?;
 
     let (data, mut notes) = (&unseen.engine.binding.data, loaded.notes);
     let failed = data.rows_where(|row| columns.iter().any(|column| !column[row].is_finite()));
@@ -130,7 +136,7 @@ pub(crate) fn outputs<T: Real>(typed: Typed<T>, fit: &Fit, table: &Table) -> Res
     }
     let places: Vec<usize> =
         data.lines.iter().map(|line| loaded.lines.partition_point(|other| other < line)).collect();
-    let columns = columns.into_iter().map(|column| {
+    let reorder = |column: Vec<f64>| {
         let mut in_file_order = vec![f64::NAN; loaded.lines.len()];
         places
             .iter()
@@ -138,24 +144,38 @@ pub(crate) fn outputs<T: Real>(typed: Typed<T>, fit: &Fit, table: &Table) -> Res
             .filter(|(_, value)| value.is_finite())
             .for_each(|(&place, value)| in_file_order[place] = value);
         in_file_order
-    });
-    Ok(named(model, &classes, columns, notes))
+    };
+    let numbers = with_deviations(columns, deviations)
+        .map(|(values, deviations)| (reorder(values), deviations.map(reorder)));
+    Ok(named(model, &classes, numbers, notes))
+}
+
+fn with_deviations(
+    columns: Vec<Vec<f64>>,
+    deviations: Vec<(usize, Vec<f64>)>,
+) -> impl Iterator<Item = Number> {
+    let mut deviations: HashMap<usize, Vec<f64>> = deviations.into_iter().collect();
+    columns.into_iter().enumerate().map(move |(place, values)| (values, deviations.remove(&place)))
 }
 
 fn named(
     model: &Model,
     classes: &crate::Classes,
-    mut columns: impl Iterator<Item = Vec<f64>>,
+    mut columns: impl Iterator<Item = Number>,
     notes: Vec<String>,
 ) -> Predictions {
     let mut predictions = Predictions { columns: Vec::new(), notes };
     for output in &model.outputs {
-        let own: Vec<Vec<f64>> = columns.by_ref().take(output.width).collect();
+        let own: Vec<Number> = columns.by_ref().take(output.width).collect();
         match classes
             .get(&output.name)
             .filter(|classes| output.class && classes.len() == output.observed_width())
         {
-            Some(classes) => predictions.add_classes(&output.name, classes, &own),
+            Some(classes) => predictions.add_classes(
+                &output.name,
+                classes,
+                &own.into_iter().map(|(logits, _)| logits).collect::<Vec<_>>(),
+            ),
             None => predictions.add(&output.name, own),
         }
     }
@@ -183,12 +203,16 @@ pub(crate) fn function<T: Real>(
     let place = learned_function(model, name)?;
     let sheet = load_arguments(&model.learned[place], table)?;
     let mut columns = engine.evaluate(&model.program.learned[place], Some(&sheet), &values, &[]);
+    let mut deviations = engine.deviations(&values, Some((place, &sheet)))?;
     for row in
         (0..sheet.len()).filter(|&row| sheet.columns.iter().any(|argument| argument[row].is_nan()))
     {
-        columns.iter_mut().for_each(|column| column[row] = f64::NAN);
+        columns
+            .iter_mut()
+            .chain(deviations.iter_mut().map(|(_, own)| own))
+            .for_each(|column| column[row] = f64::NAN);
     }
     let mut predictions = Predictions { columns: Vec::new(), notes: Vec::new() };
-    predictions.add(name, columns);
+    predictions.add(name, with_deviations(columns, deviations).collect());
     Ok(predictions)
 }

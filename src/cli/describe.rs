@@ -3,8 +3,8 @@
 use std::io::{Result, Write};
 
 use oracle_abi::{
-    Clock, Headers, InputKind, Learned, LearnedKind, Model, Parameter, Per, Placement, Solver,
-    Start, When,
+    Clock, Headers, InputKind, Learned, LearnedKind, Method, Model, Parameter, Per, Placement,
+    Process, Solver, Start, When,
 };
 
 use crate::text::{plural, table};
@@ -13,9 +13,22 @@ pub fn learned(model: &Model, learned: &Learned) -> Vec<String> {
     let arguments: Vec<&str> =
         learned.arguments.iter().map(|argument| argument.name.as_str()).collect();
     let weights = model.parameters[learned.parameters.clone()].iter().map(Parameter::width).sum();
+    let size = match learned.kind {
+        LearnedKind::Process(place) => match model.processes[place] {
+            Process { method: Method::Exact, .. } => "exact".into(),
+            Process { method: Method::Classifier, .. } => "by Laplace's approximation".into(),
+            Process { method: Method::Sparse, inducing, .. } => {
+                format!("sparse, {}", plural(inducing, "inducing point"))
+            }
+            Process { inducing, .. } => {
+                format!("without labels, {}", plural(inducing, "inducing point"))
+            }
+        },
+        _ => plural(weights, "weight"),
+    };
     vec![
         format!("{}({})", learned.name, arguments.join(", ")),
-        format!("{}, {}", learned.architecture, plural(weights, "weight")),
+        format!("{}, {size}", learned.architecture),
     ]
 }
 
@@ -23,6 +36,7 @@ fn parameter(parameter: &Parameter) -> Vec<String> {
     let Parameter { name, shape, start, lower, upper, per, .. } = parameter;
     let mut facts = vec![match start {
         Start::Given(values) if shape.is_empty() => format!("starts at {}", values[0]),
+        Start::FromData if shape.is_empty() => "starts from the data".into(),
         Start::Estimated(_) => "the state's start value".into(),
         _ => plural(parameter.width(), "value"),
     }];
@@ -148,8 +162,16 @@ pub fn write(model: &Model, out: &mut impl Write) -> Result<()> {
         model.name.as_deref().unwrap_or("This")
     )?;
     let named = model.parameters.iter().filter(|parameter| !parameter.is_weight()).map(parameter);
-    let learns =
-        named.chain(model.learned.iter().map(|function| learned(model, function))).collect();
+    let kernel = |process: &Process| {
+        let verdict =
+            if process.peaks_at_equals { "no point was found that is" } else { "some points are" };
+        vec![
+            format!("kernel of {}", model.learned[process.learned].name),
+            format!("symmetric; {verdict} more similar to `a` than `a` itself"),
+        ]
+    };
+    let functions = model.learned.iter().map(|function| learned(model, function));
+    let learns = named.chain(functions).chain(model.processes.iter().map(kernel)).collect();
     let sequential = placements(model, &[When::Before, When::Inverted, When::After]);
     let integrated = [solved(model), placements(model, &[When::EveryStep])].concat();
     for (title, rows) in [

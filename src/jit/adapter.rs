@@ -7,7 +7,7 @@ use oracle_abi::{Call, FunctionId, Functions, Program, SLACK};
 use oracle_dsl::loops::Instruction;
 use oracle_runtime::Real;
 
-type Pointer<T> = unsafe extern "C" fn(*mut T, *mut T, *mut T, *mut T, usize);
+type Pointer<T> = unsafe extern "C" fn(*mut T, *mut T, *mut T, *mut T, usize, usize);
 
 /// A module that frees its code when it is dropped.
 pub struct Memory(ManuallyDrop<JITModule>);
@@ -105,6 +105,7 @@ impl<T: Real> Functions<T> for Jit<T> {
                 work.as_mut_ptr(),
                 sums.as_mut_ptr(),
                 count,
+                shared.len(),
             )
         }
     }

@@ -62,7 +62,7 @@ fn build<T: Real>(
     let (mut context, mut scratch, mut ids) =
         (module.make_context(), FunctionBuilderContext::new(), Vec::new());
     for (function, body) in model.program.functions.iter().zip(&bodies) {
-        context.func.signature = signature(5);
+        context.func.signature = signature(6);
         let scalar = if size_of::<T>() == 4 { types::F32 } else { types::F64 };
         let mut builder = FunctionBuilder::new(&mut context.func, &mut scratch);
         translate::function::<T>(&mut builder, Target { pointer, scalar, has_fma }, body);
@@ -71,7 +71,7 @@ fn build<T: Real>(
             context.func.name = UserFuncName::testcase(&function.name);
             listing.push_str(&format!("{}\n", context.func.display()));
         }
-        let id = module.declare_anonymous_function(&signature(5))?;
+        let id = module.declare_anonymous_function(&signature(6))?;
         module.define_function(id, &mut context)?;
         module.clear_context(&mut context);
         ids.push(id);

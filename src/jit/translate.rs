@@ -3,7 +3,7 @@
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::{AbiParam, Inst, InstBuilder, Signature, Type, Value};
 use cranelift_frontend::FunctionBuilder;
-use oracle_abi::System;
+use oracle_abi::{System, Task};
 use oracle_dsl::loops::{Buffer, Instruction, Loop, Place, Step};
 use oracle_runtime::Real;
 
@@ -24,7 +24,7 @@ pub struct Target {
 struct Translator<'a, 'f> {
     builder: &'a mut FunctionBuilder<'f>,
     target: Target,
-    /// The function's arguments: the buffers, then the count.
+    /// The function's arguments: the buffers, the count, and the length of the first buffer.
     arguments: Vec<Value>,
     recent: Recent,
 }
@@ -61,6 +61,7 @@ fn key(place: &Place) -> (Buffer, usize, bool) {
 
 impl Translator<'_, '_> {
     fn instructions<T: Real>(&mut self, body: &[Instruction]) {
+        let count = self.arguments[4];
         for instruction in body {
             match instruction {
                 Instruction::Remark(_) => {}
@@ -70,10 +71,16 @@ impl Translator<'_, '_> {
                     self.dot(*length, [*a, *b], *bias, *c)
                 }
                 Instruction::Product { shape, a, b, bias, c } => {
-                    self.call(T::product_kernel(shape) as usize, shape, &[*a, *b, *bias, *c], &[]);
+                    self.call(
+                        T::product_kernel(shape) as usize,
+                        shape,
+                        count,
+                        &[*a, *b, *bias, *c],
+                        &[],
+                    );
                 }
                 Instruction::Map { shape, x, y, result } => {
-                    self.call(T::map_kernel(shape) as usize, shape, &[*x, *y, *result], &[]);
+                    self.call(T::map_kernel(shape) as usize, shape, count, &[*x, *y, *result], &[]);
                 }
                 Instruction::System { shape, operands } => _ = self.system::<T>(shape, operands),
                 Instruction::Repeat { body, shape, operands } => {
@@ -91,7 +98,9 @@ impl Translator<'_, '_> {
     }
 
     fn system<T: Real>(&mut self, shape: &System, operands: &[Place]) -> Value {
-        let call = self.call(T::system_kernel() as usize, shape, operands, &[self.target.pointer]);
+        let count = self.arguments[if matches!(shape.task, Task::Fetch { .. }) { 5 } else { 4 }];
+        let call =
+            self.call(T::system_kernel() as usize, shape, count, operands, &[self.target.pointer]);
         self.builder.inst_results(call)[0]
     }
 
@@ -117,11 +126,12 @@ impl Translator<'_, '_> {
         &mut self,
         kernel: usize,
         shape: &Shape,
+        count: Value,
         places: &[Place],
         returns: &[Type],
     ) -> Inst {
         let mut arguments =
-            vec![self.integer(std::ptr::from_ref(shape).expose_provenance()), self.arguments[4]];
+            vec![self.integer(std::ptr::from_ref(shape).expose_provenance()), count];
         for place in places {
             arguments
                 .push(self.plus(self.arguments[place.buffer as usize], self.bytes(place.offset)));

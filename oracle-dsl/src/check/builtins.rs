@@ -47,7 +47,7 @@ const BUILTINS: [Builtin; 27] = [
 ];
 
 /// The functions that look at their arguments' syntax or at the data, with their arity.
-pub const SPECIAL: [(&str, usize); 16] = [
+pub const SPECIAL: [(&str, usize); 17] = [
     ("diff", 2),
     ("lag", 2),
     ("first", 1),
@@ -62,6 +62,7 @@ pub const SPECIAL: [(&str, usize); 16] = [
     ("poisson", 1),
     ("binomial", 2),
     ("cross_entropy", 1),
+    ("evidence", 1),
     ("l1", 1),
     ("l2", 1),
 ];

@@ -21,6 +21,7 @@ impl<'a> Checker<'a> {
                 "first" => self.named_output(name, given[0]).map(|(_, output)| self.first(output)),
                 "observed" => self.measured(name, given[0]).map(|measured| measured.observed),
                 "sum" | "mean" => self.aggregate(call, span, scope),
+                "evidence" => self.evidence(given[0]),
                 "l1" | "l2" => self.penalty(name, given[0], scope),
                 _ => self.error_term(name, &given, scope),
             };
@@ -28,7 +29,9 @@ impl<'a> Checker<'a> {
         let arguments =
             given.iter().map(|expr| self.expression(expr, scope)).collect::<Result<Vec<_>>>()?;
         match (declaration, builtins::find(name)) {
-            (Some(Declaration::Fn(function)), _) => self.expand(callee, function, arguments),
+            (Some(Declaration::Fn(function) | Declaration::Kernel(function)), _) => {
+                self.expand(callee, function, arguments)
+            }
             (Some(Declaration::Learn(function)), _) => self.learned(callee, function, &arguments),
             (_, builtin) => {
                 self.same_width(&arguments, span)?;
@@ -54,7 +57,10 @@ impl<'a> Checker<'a> {
         let function = declared.filter(|(_, it)| it.is_function());
         // A variable is never called, so in a call its name still means the built-in function.
         let arity = match (function, built_in) {
-            (Some((_, Declaration::Fn(it) | Declaration::Learn(it))), _) => it.formals.len(),
+            (
+                Some((_, Declaration::Fn(it) | Declaration::Learn(it) | Declaration::Kernel(it))),
+                _,
+            ) => it.formals.len(),
             (_, Some(arity)) => arity,
             _ if declared.is_some() || scope.iter().any(|(bound, _)| *bound == name) => {
                 return Err(Diagnostic::new(callee.span, format!("`{name}` is not a function"))
@@ -93,7 +99,7 @@ impl<'a> Checker<'a> {
         let name = callee.text.as_str();
         let unknown = Diagnostic::new(callee.span, format!("there is no function `{name}`"));
         match name {
-            "choose" | "evidence" => Diagnostic::unsupported(callee.span, &format!("`{name}`")),
+            "choose" => Diagnostic::unsupported(callee.span, &format!("`{name}`")),
             "ln" => unknown.help("the natural logarithm is `log`"),
             "pow" => unknown.help("a power is written `a^b`"),
             "der" | "next" | "jump" => unknown.help("to use this value twice, name it with `let`"),
@@ -123,12 +129,25 @@ impl<'a> Checker<'a> {
 
     /// Checks what does not depend on a call, so that a function that nothing calls is checked too.
     pub(super) fn check_function(&mut self, declaration: Declaration<'a>) -> Result<()> {
-        let (Declaration::Fn(function) | Declaration::Learn(function)) = declaration else {
+        let (Declaration::Fn(function)
+        | Declaration::Learn(function)
+        | Declaration::Kernel(function)) = declaration
+        else {
             return Ok(());
         };
         distinct(&function.formals)?;
-        if let Declaration::Learn(_) = declaration {
-            return self.architecture(function).map(drop);
+        match declaration {
+            Declaration::Learn(_) if super::process::written(function).is_some() => {
+                return self.check_process(function);
+            }
+            Declaration::Learn(_) => return self.architecture(function).map(drop),
+            Declaration::Kernel(_) if function.formals.len() != 2 => {
+                return fault(
+                    function.name.span,
+                    "a kernel takes two points, as in `kernel mine(a, b) = ...;`",
+                );
+            }
+            _ => {}
         }
         if let Some(range) = function.formals.iter().find_map(|formal| formal.range.as_ref()) {
             return fault(range.span, "only the arguments of a `learn` have ranges");
@@ -227,6 +246,15 @@ impl<'a> Checker<'a> {
         if self.reads_recurrent(value) {
             return fault(expr.span, "`diff` cannot pass through a recurrent network");
         }
+        if self.graph.reads(value, Reads::POSTERIOR)
+            && self.graph.reads(variable, Reads::PARAMETER | Reads::LOCAL)
+        {
+            return fault(
+                expr.span,
+                "`diff` by a parameter cannot pass through a Gaussian process",
+            );
+        }
+        self.check_orders(value, expr.span)?;
         let by_unknown =
             own.is_some() && matches!(self.declaration(&name.text), Some(Declaration::Unknown(_)));
         if own.is_some() && !by_unknown && self.graph.reads(value, Reads::UNKNOWN) {

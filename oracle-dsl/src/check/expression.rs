@@ -8,10 +8,13 @@ use crate::graph::{Binary, Id, Mark, Reads, Unary};
 use crate::{Diagnostic, limits};
 
 /// How a message names each kind of dependence.
-const DEPENDENCES: [(Reads, &str); 9] = [
+const DEPENDENCES: [(Reads, &str); 12] = [
     (Reads::OBSERVED, "a measurement (`observed`)"),
     (Reads::TOTAL, "a sum over the data"),
+    (Reads::EVIDENCE, "an `evidence`"),
     (Reads::STATE, "a state"),
+    (Reads::ROOT, "an unknown"),
+    (Reads::POSTERIOR, "a Gaussian process"),
     (Reads::UNKNOWN, "an unknown"),
     (Reads::TIME, "time"),
     (Reads::DATA, "an input"),

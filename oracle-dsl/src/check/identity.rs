@@ -62,6 +62,7 @@ impl<'a> Form<'a> {
             Statement::Param(it) => ("param", &*it.name.text, vec![it.width.as_ref()]),
             Statement::Input(it) => ("input", &*it.name.text, vec![it.width.as_ref()]),
             Statement::Fn(it) => ("fn", &*it.name.text, vec![Some(&it.body)]),
+            Statement::Kernel(it) => ("kernel", &*it.name.text, vec![Some(&it.body)]),
             Statement::Learn(it) => (
                 "learn",
                 &*it.name.text,
@@ -98,12 +99,15 @@ impl<'a> Form<'a> {
             Statement::Input(it) => self.column(it.class, it.linear, &it.headers),
             Statement::Output(it) => self.column(it.class, false, &it.headers),
             Statement::Time(it) => self.column(false, false, &it.headers),
-            Statement::Fn(it) | Statement::Learn(it) => self.formals(&it.formals),
+            Statement::Fn(it) | Statement::Learn(it) | Statement::Kernel(it) => {
+                self.formals(&it.formals)
+            }
             Statement::State(it) | Statement::Unknown(it) => self.bounds(&it.bounds),
             _ => {}
         }
         self.uses.push(name);
-        matches!(kind, "const" | "let" | "param" | "input" | "fn" | "learn").then_some(name)
+        matches!(kind, "const" | "let" | "param" | "input" | "fn" | "learn" | "kernel")
+            .then_some(name)
     }
 
     fn column(&mut self, class: bool, linear: bool, headers: &Option<Headers>) {

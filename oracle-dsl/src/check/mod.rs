@@ -11,12 +11,15 @@ mod equations;
 mod expression;
 mod identity;
 mod inverse;
+mod kernels;
+mod labels;
 mod layers;
 mod names;
 mod network;
 mod objective;
 mod parameters;
 mod placement;
+mod process;
 mod recurrent;
 mod settings;
 mod squares;
@@ -53,6 +56,16 @@ pub struct Equations {
     pub guide: Vec<Id>,
     /// Each learned function, of coordinates.
     pub learned: Vec<Id>,
+    pub processes: Vec<ProcessGraph>,
+}
+
+/// The results of a process's [stages](oracle_abi::ProcessStages).
+pub struct ProcessGraph {
+    pub rows: Vec<Id>,
+    pub pairs: Id,
+    pub features: Vec<Id>,
+    /// Its expansion, of coordinates.
+    pub alone: Id,
 }
 
 /// How many numbers there are of each kind.
@@ -61,6 +74,8 @@ pub struct Sizes {
     pub parameters: usize,
     pub locals: usize,
     pub scales: usize,
+    pub supplied: usize,
+    pub centres: usize,
 }
 
 pub struct Objective {
@@ -119,6 +134,9 @@ struct Checker<'a> {
     networks: Vec<network::Network<'a>>,
     calls: Vec<network::Use>,
     sequences: Vec<recurrent::Sequence>,
+    processes: Vec<process::Draft<'a>>,
+    /// The processes that have turned out to have no labels.
+    unlabelled: Vec<&'a str>,
     algebra: equations::Algebra<'a>,
     /// What stands in for each `l1` (true) or `l2` of a learned function.
     penalised: Vec<(Id, bool, &'a Word)>,
@@ -134,18 +152,26 @@ pub fn check(
     statements: &[Statement],
     options: &Options,
 ) -> std::result::Result<(Model, Equations), Diagnostics> {
-    let mut checker = Checker::new(statements, options);
-    checker.declare();
-    checker.verdict()?;
-    checker.settings();
-    checker.lower_declarations();
-    checker.verdict()?;
+    let mut unlabelled = Vec::new();
+    loop {
+        let mut checker =
+            Checker { unlabelled: unlabelled.clone(), ..Checker::new(statements, options) };
+        checker.declare();
+        checker.verdict()?;
+        checker.settings();
+        checker.lower_declarations();
+        checker.verdict()?;
 
-    let motion = checker.motion();
-    let value = checker.objective();
-    let predictions = checker.predictions();
-    checker.verdict()?;
-    Ok(checker.equations(motion, value, predictions)?)
+        let motion = checker.motion();
+        let value = checker.objective(motion.as_ref());
+        let predictions = checker.predictions();
+        checker.verdict()?;
+        // A process is lowered as one with labels, until the whole model shows that it has none.
+        if checker.unlabelled == unlabelled {
+            return Ok(checker.equations(motion, value, predictions)?);
+        }
+        unlabelled = checker.unlabelled;
+    }
 }
 
 impl<'a> Checker<'a> {
@@ -156,6 +182,7 @@ impl<'a> Checker<'a> {
             precision: Precision::F64,
             parameters: Vec::new(),
             learned: Vec::new(),
+            processes: Vec::new(),
             inputs: Vec::new(),
             outputs: Vec::new(),
             shown: Vec::new(),
@@ -183,6 +210,8 @@ impl<'a> Checker<'a> {
             networks: Vec::new(),
             calls: Vec::new(),
             sequences: Vec::new(),
+            processes: Vec::new(),
+            unlabelled: Vec::new(),
             algebra: equations::Algebra::default(),
             penalised: Vec::new(),
             domains: Vec::new(),
@@ -222,6 +251,7 @@ impl<'a> Checker<'a> {
     ) -> Result<(Model, Equations)> {
         let motion = self.with_recurrent_states(motion)?;
         let learned = self.learned_functions()?;
+        let processes = self.process_graphs();
         let outputs = &predictions[..self.model.outputs.len()];
         let (guide, measured) = self.guide(outputs);
         let survey = self.survey(motion.as_ref(), outputs, &measured);
@@ -243,6 +273,7 @@ impl<'a> Checker<'a> {
                 unknowns,
                 guide,
                 learned,
+                processes,
             },
         ))
     }

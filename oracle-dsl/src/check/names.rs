@@ -20,6 +20,7 @@ pub enum Declaration<'a> {
     Output(&'a syntax::Output, &'a syntax::Expr),
     Fn(&'a syntax::Function),
     Learn(&'a syntax::Function),
+    Kernel(&'a syntax::Function),
 }
 
 impl<'a> Declaration<'a> {
@@ -34,13 +35,14 @@ impl<'a> Declaration<'a> {
             Statement::Let(it) => (&it.name, Declaration::Let(it)),
             Statement::Output(it) => (&it.name, Declaration::Output(it, it.value.as_ref()?)),
             Statement::Fn(it) => (&it.name, Declaration::Fn(it)),
+            Statement::Kernel(it) => (&it.name, Declaration::Kernel(it)),
             Statement::Learn(it) => (&it.name, Declaration::Learn(it)),
             _ => return None,
         })
     }
 
     pub fn is_function(self) -> bool {
-        matches!(self, Declaration::Fn(_) | Declaration::Learn(_))
+        matches!(self, Declaration::Fn(_) | Declaration::Learn(_) | Declaration::Kernel(_))
     }
 }
 
@@ -170,7 +172,9 @@ impl<'a> Checker<'a> {
             Declaration::Unknown(unknown) => checker.unknown(unknown),
             Declaration::Let(definition) => checker.expression(&definition.value, &[]),
             Declaration::Output(output, value) => checker.output_value(output, value),
-            Declaration::Fn(_) | Declaration::Learn(_) => unreachable!("refused above"),
+            Declaration::Fn(_) | Declaration::Learn(_) | Declaration::Kernel(_) => {
+                unreachable!("refused above")
+            }
         });
         let value = value.map(|value| self.graph.call(value, &name.text));
         self.values.insert(&name.text, value.clone());

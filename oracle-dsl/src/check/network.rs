@@ -4,16 +4,16 @@ use oracle_abi::{Argument, Ending, Learned, LearnedKind};
 use oracle_grammar::{Function, Span, Word};
 
 use super::layers::{Kind, Layer, chain};
-use super::{Checker, Result, fault};
+use super::{Checker, Result, fault, process};
 use crate::Diagnostic;
 use crate::diagnostic::plural;
-use crate::graph::{Id, Leaf, Mark, Reads, Unary};
+use crate::graph::{Id, Leaf, Mark, Op, Reads, Unary};
 
 pub struct Network<'a> {
     pub layers: Vec<Layer<'a>>,
     /// Leaves of which whatever depends on it reads one.
     pub anchors: Vec<Id>,
-    first_call: Span,
+    pub first_call: Span,
 }
 
 /// A call of a learned function.
@@ -26,7 +26,8 @@ pub struct Use {
 }
 
 impl<'a> Checker<'a> {
-    pub(super) fn architecture(&mut self, function: &'a Function) -> Result<Vec<Layer<'a>>> {
+    /// What networks and processes must both meet.
+    pub(super) fn check_learned(&self, function: &Function) -> Result<()> {
         if let Some(constraint) = function.constraints.first() {
             return Err(Diagnostic::unsupported(constraint.span, "a constraint after `where`"));
         }
@@ -36,6 +37,11 @@ impl<'a> Checker<'a> {
                 "a learned function needs an argument; a learned number is a `param`",
             );
         }
+        Ok(())
+    }
+
+    pub(super) fn architecture(&mut self, function: &'a Function) -> Result<Vec<Layer<'a>>> {
+        self.check_learned(function)?;
         chain(&function.body).into_iter().map(|link| self.layer(link)).collect()
     }
 
@@ -63,6 +69,7 @@ impl<'a> Checker<'a> {
         }
         let result = self.within(callee, |checker| match checker.model.learned[place].kind {
             LearnedKind::Dense => checker.apply_network(place, arguments),
+            LearnedKind::Process(process) => checker.apply_process(process, arguments),
             LearnedKind::Recurrent => checker.recurrent_result(callee, place, arguments),
         })?;
         self.calls.push(Use { function: place, arguments: joined, result });
@@ -84,7 +91,6 @@ impl<'a> Checker<'a> {
         if let Some(place) = self.network_place(name) {
             return Ok(place);
         }
-        let mut layers = self.within(callee, |checker| checker.architecture(function))?;
         let mut arguments = Vec::new();
         for (formal, &width) in function.formals.iter().zip(widths) {
             let range = formal
@@ -99,6 +105,12 @@ impl<'a> Checker<'a> {
             });
         }
 
+        if let Some(call) = process::written(function) {
+            return self.within(callee, |checker| {
+                checker.declare_process(callee, function, call, arguments)
+            });
+        }
+        let mut layers = self.within(callee, |checker| checker.architecture(function))?;
         let (first, arity) = (self.model.parameters.len(), widths.iter().sum());
         let (mut fan_in, count) = (arity, layers.len());
         for (place, layer) in layers.iter_mut().enumerate() {
@@ -147,7 +159,7 @@ impl<'a> Checker<'a> {
 
     pub(super) fn in_units(&mut self, place: usize, value: Id) -> Id {
         let (g, learned) = (&mut self.graph, &self.model.learned[place]);
-        if !self.model.settings.scaling {
+        if !self.model.settings.scaling && !matches!(learned.kind, LearnedKind::Process(_)) {
             return value;
         }
         let [.., offset, size] = learned.scale_places();
@@ -205,13 +217,16 @@ impl<'a> Checker<'a> {
     /// Whether `values` depend on the learned function at this place.
     pub(super) fn reads_function(&self, values: &[Id], place: usize) -> bool {
         let nodes = self.graph.reachable(values, |id| !self.graph.reads(id, Reads::ACTIVE));
+        let expands = |&id: &Id| matches!(*self.graph.op(id), Op::Expansion { process, .. } if self.model.processes[process].learned == place);
         self.networks[place].anchors.iter().any(|anchor| nodes.binary_search(anchor).is_ok())
+            || nodes.iter().any(expands)
     }
 
     /// Each learned function on its own, of coordinates.
     pub(super) fn learned_functions(&mut self) -> Result<Vec<Id>> {
         let mut results = Vec::new();
-        for place in 0..self.networks.len() {
+        while results.len() < self.networks.len() {
+            let place = results.len();
             let (mut arguments, mut offset) = (Vec::new(), 0);
             for argument in &self.model.learned[place].arguments {
                 arguments.push(self.graph.leaf(Leaf::Coordinate(offset), argument.width));
@@ -219,6 +234,7 @@ impl<'a> Checker<'a> {
             }
             results.push(match self.model.learned[place].kind {
                 LearnedKind::Dense => self.apply_network(place, &arguments)?,
+                LearnedKind::Process(process) => self.apply_process(process, &arguments)?,
                 LearnedKind::Recurrent => self.graph.number(f64::NAN),
             });
         }

@@ -6,14 +6,15 @@ use oracle_abi::Transcendental::{Exp, Log, LogGamma, Softplus};
 use oracle_abi::{Likelihood, Points};
 use oracle_grammar::{Expr, Statement};
 
+use super::dynamics::Changes;
 use super::inverse::Measured;
 use super::names::Declaration;
-use super::{Checker, Result, Scope, builtins, fault};
+use super::{Checker, Result, Scope, builtins, fault, process};
 use crate::Diagnostic;
 use crate::graph::{Binary, Graph, Id, Leaf, Mark, Reads, Unary};
 
 impl<'a> Checker<'a> {
-    pub(super) fn objective(&mut self) -> Id {
+    pub(super) fn objective(&mut self, changes: Option<&Changes>) -> Id {
         let written = self.statements.iter().filter_map(|statement| match statement {
             Statement::Minimize(expr) => Some(expr),
             _ => None,
@@ -23,8 +24,14 @@ impl<'a> Checker<'a> {
             .iter()
             .filter_map(|expr| self.attempt(|checker| checker.minimize(expr)))
             .collect();
+        if self.faults.is_empty() {
+            let own = self.attempt(|checker| {
+                checker.label_processes(changes, (!written.is_empty()).then_some(&parts[..]))
+            });
+            parts.extend(own.into_iter().flatten());
+        }
         if written.is_empty() && self.faults.is_empty() {
-            parts = self.attempt(Self::default_objective).unwrap_or_default();
+            parts.extend(self.attempt(Self::default_objective).into_iter().flatten());
         }
         let sum = self.graph.sum(parts);
         self.attempt(|checker| checker.with_weights(sum)).unwrap_or(sum)
@@ -63,6 +70,15 @@ impl<'a> Checker<'a> {
             let Some(Declaration::Learn(function)) = self.declaration(&name.text) else {
                 unreachable!("it was checked")
             };
+            if process::written(function).is_some() {
+                return fault(
+                    name.span,
+                    format!(
+                        "`{}` is a Gaussian process, whose prior takes the place of a penalty",
+                        name.text
+                    ),
+                );
+            }
             let place = self.network(name, function, &vec![1; function.formals.len()])?;
             let matrices: Vec<Id> = self.networks[place]
                 .layers
@@ -86,6 +102,9 @@ impl<'a> Checker<'a> {
         let mut parts = Vec::new();
         for statement in self.output_statements() {
             let (output, y) = (self.output(statement)?, self.lookup(&statement.name, &[])?);
+            if self.graph.reads(y, Reads::POSTERIOR) {
+                continue;
+            }
             parts.push(if statement.class {
                 self.cross_entropy(output, y)
             } else {
@@ -163,7 +182,7 @@ impl<'a> Checker<'a> {
             None => self.by_element(loss),
         };
         if matches!(kind, "nll" | "poisson" | "binomial") {
-            self.likelihood.get_or_insert(Likelihood { term });
+            self.likelihood.get_or_insert(Likelihood { term: Some(term) });
         }
         Ok(if matches!(kind, "mse" | "mae") { self.mean(term) } else { self.total(term) })
     }
@@ -221,7 +240,7 @@ impl<'a> Checker<'a> {
         };
         let value = g.mask(present, loss);
         let term = self.term(Points::Rows, value, vec![vec![first]]);
-        self.likelihood.get_or_insert(Likelihood { term });
+        self.likelihood.get_or_insert(Likelihood { term: Some(term) });
         self.mean(term)
     }
 }

@@ -10,6 +10,7 @@ use crate::graph::{Id, Reads};
 impl Checker<'_> {
     pub(super) fn place_quantities(&mut self, changes: Option<&Changes>) {
         let mut trained: Vec<Id> = self.terms.iter().map(|term| term.value).collect();
+        trained.extend(self.processes.iter().flat_map(|process| &process.rows));
         trained.extend(changes.into_iter().flat_map(Changes::all));
         let trained = self.graph.reachable(&trained, |_| false);
         let place = |names, value: Id, solved| {

@@ -78,8 +78,9 @@ impl Checker<'_> {
         }
         for residual in self.graph.substitute(&self.algebra.residuals, &measured) {
             let is_open = |&value: &Id| self.graph.reads(value, Reads::ACTIVE);
-            let learns =
-                (0..self.networks.len()).any(|place| self.reads_function(&[residual], place));
+            let learns = (0..self.networks.len())
+                .any(|place| self.reads_function(&[residual], place))
+                && !self.graph.reads(residual, Reads::POSTERIOR);
             if learns && !self.unknowns_in(residual).iter().any(is_open) {
                 let present = self.present(&self.measurements(residual));
                 guide.push(self.graph.mask(present, residual));

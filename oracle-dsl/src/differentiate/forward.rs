@@ -68,6 +68,14 @@ fn rule(g: &mut Graph, y: Id, t: &[Option<Id>]) -> Option<Id> {
             let side = g.negate(drift);
             g.solve(jacobian, side, false)
         }
+        Op::Expansion { process, order, arguments } => {
+            let (next, moved) = (g.expansion(process, order + 1, arguments), t[0]?);
+            if width == 1 {
+                let products = g.absorb(moved, next);
+                return Some(g.total(products));
+            }
+            lane_product(g, next, moved, false)
+        }
         Op::Solve([matrix, _], transposed) => {
             let lost = t[0].map(|moved| lane_product(g, moved, y, transposed));
             let side = arithmetic(g, Binary::Subtract, y, [y, y], [t[1], lost])?;
@@ -159,11 +167,12 @@ fn slope(g: &mut Graph, function: Transcendental, x: Id, y: Id) -> Id {
     }
 }
 
-/// A square matrix that lists its columns and may differ between lanes, times a vector.
+/// A matrix that lists its columns and may differ between lanes, times a vector. Only a square one may
+/// be transposed.
 fn lane_product(g: &mut Graph, matrix: Id, vector: Id, transposed: bool) -> Id {
-    let size = g.width(vector);
-    let mut parts = Vec::new();
-    for place in 0..size {
+    let (columns, mut parts) = (g.width(vector), Vec::new());
+    let size = g.width(matrix) / columns;
+    for place in 0..columns {
         let column = g.slice(matrix, place * size, size);
         let factor = if transposed { vector } else { g.element(vector, place) };
         let products = g.absorb(column, factor);

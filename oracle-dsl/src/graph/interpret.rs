@@ -26,8 +26,8 @@ impl Graph {
                 Op::Affine(_) => each(&|i| x[2][i] + dot(x[0][i * x[1].len()..].iter(), x[1])),
                 Op::Transposed(_) => each(&|j| dot(x[0][j..].iter().step_by(width), x[1])),
                 Op::Outer(_) => each(&|i| x[0][i / x[1].len()] * x[1][i % x[1].len()]),
-                Op::Solve(..) | Op::Iterate(..) | Op::Root(_) => {
-                    unreachable!("callers rule out roots")
+                Op::Solve(..) | Op::Iterate(..) | Op::Root(_) | Op::Expansion { .. } => {
+                    unreachable!("callers rule out roots and processes")
                 }
             };
             values.insert(id, value);

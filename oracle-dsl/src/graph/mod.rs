@@ -3,12 +3,14 @@
 //! Operands precede their users, so ascending ids are a valid order of evaluation.
 
 mod build;
+mod expansions;
 mod interpret;
 mod op;
 mod reads;
 mod roots;
 mod shape;
 
+pub use expansions::Covariance;
 pub use op::{Binary, Leaf, Mark, Op, Unary};
 pub use reads::Reads;
 pub use roots::{Block, System};
@@ -35,6 +37,9 @@ pub struct Graph {
     names: FxHashMap<Id, String>,
     /// The equations of each iterate.
     systems: FxHashMap<Id, System>,
+    /// The kernel of each process; and what each expansion starts from, and adds for a centre.
+    pub covariances: Vec<Covariance>,
+    summands: FxHashMap<Id, [Id; 2]>,
 }
 
 impl Graph {
@@ -202,6 +207,7 @@ impl Graph {
             Op::Outer(_) => self.outer(with[0], with[1]),
             Op::Solve(_, transposed) => self.solve(with[0], with[1], transposed),
             Op::Iterate(..) => self.rebuild_iterate(id, with),
+            Op::Expansion { process, order, .. } => self.expansion(process, order, with[0]),
             Op::Root(_) => self.system(with[0]).root,
         }
     }
@@ -219,8 +225,11 @@ impl Graph {
                 .iter()
                 .fold(Reads::NONE, |all, x| all | self.nodes[x.0 as usize].reads),
         };
-        let is_root = matches!(op, Op::Iterate(..) | Op::Mark(Mark::Solved(_), _));
-        let reads = if is_root { reads | Reads::ROOT } else { reads };
+        let reads = match op {
+            Op::Iterate(..) | Op::Mark(Mark::Solved(_), _) => reads | Reads::ROOT,
+            Op::Expansion { .. } => reads | Reads::PARAMETER | Reads::POSTERIOR,
+            _ => reads,
+        };
         let id = Id(self.nodes.len() as u32);
         self.nodes.push(Node { finite: self.stays_finite(&op), op, width, reads });
         self.known.insert(key, id);
@@ -236,7 +245,7 @@ impl Graph {
             Op::Unary(Unary::Tame | Unary::Not, _)
             | Op::Mark(Mark::Finite, _)
             | Op::Iterate(..) => true,
-            Op::Solve(..) | Op::Root(_) => false,
+            Op::Solve(..) | Op::Root(_) | Op::Expansion { .. } => false,
             Op::Binary(binary, _) if binary.is_condition() => true,
             Op::Binary(Binary::Divide, [a, b]) => {
                 self.is_finite(*a) && self.as_number(*b).is_some_and(f64::is_normal)

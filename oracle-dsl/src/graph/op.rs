@@ -9,6 +9,13 @@ use super::Id;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Leaf {
     Parameter(usize),
+    /// What the runtime computes for a process: its coefficients, or else its evidence.
+    Supplied {
+        offset: usize,
+        is_evidence: bool,
+    },
+    /// A process's centre, or that one's coefficient, which the runtime puts among the shared values.
+    Centre(usize),
     Scale(usize),
     /// How many cells a term sums.
     Count(usize),
@@ -124,6 +131,13 @@ pub enum Op {
     Iterate(usize, Box<[Id]>),
     /// An iterate after its last correction, or NaN if there is no root.
     Root(Id),
+    /// The sum over the centres of a process of each coefficient times the kernel at these arguments,
+    /// differentiated `order` times with respect to them.
+    Expansion {
+        process: usize,
+        order: u32,
+        arguments: Id,
+    },
 }
 
 impl Op {
@@ -135,7 +149,8 @@ impl Op {
             | Op::Splat(x)
             | Op::Slice(x, _)
             | Op::Total(x)
-            | Op::Root(x) => std::slice::from_ref(x),
+            | Op::Root(x)
+            | Op::Expansion { arguments: x, .. } => std::slice::from_ref(x),
             Op::Binary(_, two)
             | Op::Apply(_, two)
             | Op::Transposed(two)

@@ -29,6 +29,10 @@ impl Reads {
     pub const FLAG: Reads = Reads(1 << 16);
     /// A derived column, which also counts as `DATA`.
     pub const DERIVED: Reads = Reads(1 << 17);
+    pub const CENTRE: Reads = Reads(1 << 18);
+    /// The posterior of a process with labels, and its evidence. Both also count as `PARAMETER`.
+    pub const POSTERIOR: Reads = Reads(1 << 19);
+    pub const EVIDENCE: Reads = Reads(1 << 20);
 
     pub const ANY: Reads = Reads(u32::MAX);
     /// What training moves.
@@ -39,9 +43,20 @@ impl Reads {
     pub const ROW: Reads = Reads::all(&[Reads::STATE, Reads::CLOCK, Reads::DATA, Reads::OBSERVED]);
     /// What differs from lane to lane.
     pub const LANE: Reads =
-        Reads::all(&[Reads::ROW, Reads::LOCAL, Reads::COORDINATE, Reads::COTANGENT]);
+        Reads::all(&[Reads::ROW, Reads::LOCAL, Reads::COORDINATE, Reads::COTANGENT, Reads::CENTRE]);
     /// What only the objective may read.
-    pub const FIT: Reads = Reads::all(&[Reads::OBSERVED, Reads::TOTAL, Reads::VARIABLE]);
+    pub const FIT: Reads =
+        Reads::all(&[Reads::OBSERVED, Reads::TOTAL, Reads::VARIABLE, Reads::EVIDENCE]);
+    /// All that keeps an expression from being a plain function of its arguments and the parameters.
+    pub const PARTICULAR: Reads = Reads::all(&[
+        Reads::ROW,
+        Reads::LOCAL,
+        Reads::TOTAL,
+        Reads::EVIDENCE,
+        Reads::ROOT,
+        Reads::UNKNOWN,
+        Reads::POSTERIOR,
+    ]);
     /// What may be infinite or NaN.
     pub const UNBOUNDED: Reads = Reads::all(&[
         Reads::TOTAL,
@@ -66,7 +81,9 @@ impl Reads {
 
     pub fn of(leaf: Leaf) -> Reads {
         match leaf {
-            Leaf::Parameter(_) => Reads::PARAMETER,
+            Leaf::Parameter(_) | Leaf::Supplied { is_evidence: false, .. } => Reads::PARAMETER,
+            Leaf::Supplied { .. } => Reads::PARAMETER | Reads::EVIDENCE,
+            Leaf::Centre(_) => Reads::CENTRE,
             Leaf::Scale(_) | Leaf::Count(_) => Reads::SCALE,
             Leaf::Total { active: true, .. } => Reads::TOTAL | Reads::PARAMETER,
             Leaf::Total { active: false, .. } => Reads::TOTAL,

@@ -3,7 +3,7 @@
 //! An iterate's operands are what its equations read, so every pass sees through it. The equations
 //! themselves are ordinary nodes that follow it, and the scheduler repeats them until they hold.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Binary, Graph, Id, Mark, Op, Reads, Unary};
 use crate::differentiate::tangents;
@@ -162,17 +162,29 @@ impl Graph {
         }
     }
 
-    /// The iterates that `values` depend on, in order, without looking behind `stop`.
-    pub fn iterates(&self, values: &[Id], stop: impl Fn(Id) -> bool) -> Vec<Id> {
-        let mut nodes = self.reachable(values, |id| !self.reads(id, Reads::ROOT) || stop(id));
-        nodes.retain(|&id| matches!(self.op(id), Op::Iterate(..)) && !stop(id));
+    /// The iterates and expansions that `values` depend on, in order, without looking behind `stop`.
+    /// Each is computed by a loop.
+    pub fn loops(&self, values: &[Id], stop: &dyn Fn(Id) -> bool) -> Vec<Id> {
+        let mut nodes = self
+            .reachable(values, |id| !self.reads(id, Reads::ROOT | Reads::POSTERIOR) || stop(id));
+        nodes.retain(|&id| {
+            matches!(self.op(id), Op::Iterate(..) | Op::Expansion { .. }) && !stop(id)
+        });
         nodes
     }
 
-    /// `values`, and all else that is computed on the way to their roots.
+    /// `values`, and all that the loops on the way to them compute.
     pub fn with_bodies(&self, values: &[Id], stop: impl Fn(Id) -> bool) -> Vec<Id> {
-        let systems = self.iterates(values, stop).into_iter().map(|iterate| self.system(iterate));
-        let parts = systems.flat_map(|system| system.body.into_iter().chain(system.bounds));
-        values.iter().copied().chain(parts).collect()
+        let (mut all, mut seen, mut done) = (values.to_vec(), FxHashSet::default(), 0);
+        while done < all.len() {
+            let loops = self.loops(&all[std::mem::replace(&mut done, all.len())..], &stop);
+            for id in loops.into_iter().filter(|&id| seen.insert(id)) {
+                match self.systems.get(&id) {
+                    Some(system) => all.extend(system.body.into_iter().chain(system.bounds)),
+                    None => all.extend(self.summand(id)),
+                }
+            }
+        }
+        all
     }
 }

@@ -3,6 +3,7 @@
 
 mod derived;
 mod once;
+mod processes;
 mod shared;
 mod stage;
 
@@ -23,6 +24,8 @@ use stage::{Derivative, Request};
 /// The lanes of a block of rows. It is no power of two, at which the slots of a wide layer would
 /// compete for the same few sets of the cache.
 const ROW_LANES: usize = 80;
+/// The points that meet one centre in a call.
+const PAIR_LANES: usize = 208;
 /// The lanes of a block of experiments. Every stage of every step keeps its frame.
 const EXPERIMENT_LANES: usize = 32;
 
@@ -45,7 +48,10 @@ struct Assembler<'a> {
 
 /// Completes `model.program`, and returns the bodies of its functions.
 pub fn assemble(model: &mut Model, equations: &mut Equations) -> Vec<Vec<Instruction>> {
-    let shared = SharedValues::new(equations, ROW_LANES);
+    let shared = SharedValues::new(
+        equations,
+        if model.processes.is_empty() { ROW_LANES } else { PAIR_LANES },
+    );
     let Equations { graph, objective, .. } = equations;
     let mut assembler = Assembler {
         graph,
@@ -87,6 +93,21 @@ pub fn assemble(model: &mut Model, equations: &mut Equations) -> Vec<Vec<Instruc
         Request { derivative: Derivative::Summed, ..Request::rows("guide", &equations.guide) };
     let guide = assembler.stage(guide);
     let unknowns = assembler.stage(on_rows("unknowns", &equations.unknowns));
+    let mut processes = Vec::new();
+    for (place, (process, own)) in model.processes.iter().zip(&equations.processes).enumerate() {
+        let g = &mut *assembler.graph;
+        let is_class = |place: usize| model.outputs.get(place).is_some_and(|output| output.class);
+        let known =
+            |(place, &value)| if is_class(place) { g.numbers(0.0, g.width(value)) } else { value };
+        let numbers: Vec<Id> = equations.predictions.iter().enumerate().map(known).collect();
+        let numbers: Vec<Id> = numbers.into_iter().flat_map(|value| g.elements(value)).collect();
+        processes.push(assembler.process(
+            &model.learned[process.learned].name,
+            place,
+            own,
+            [&numbers, &[own.alone]],
+        ));
+    }
     let derived = assembler.derived.values.clone();
     let derived = assembler.stage(Request::rows("derived", &derived));
     let mut learned = Vec::new();
@@ -123,6 +144,7 @@ pub fn assemble(model: &mut Model, equations: &mut Equations) -> Vec<Vec<Instruc
         guide,
         derived,
         learned,
+        processes,
     };
     bodies
 }

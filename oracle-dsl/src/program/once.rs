@@ -31,7 +31,7 @@ impl Assembler<'_> {
         let pull = self.derivatives(&pulled, |_| true);
         let whole = [(objective.value, self.graph.number(1.0))];
         let weigh = self.derivatives(&whole, |leaf| matches!(leaf, Leaf::Total { .. }));
-        let penalise = self.derivatives(&whole, |leaf| matches!(leaf, Leaf::Parameter(_)));
+        let penalise = self.derivatives(&whole, |leaf| !matches!(leaf, Leaf::Total { .. }));
 
         let weights_need_totals = weigh
             .iter()
@@ -70,7 +70,7 @@ impl Assembler<'_> {
     fn function(&mut self, name: &str, sinks: &[Sink]) -> Option<FunctionId> {
         let graph = &*self.graph;
         let roots: Vec<Id> = sinks.iter().flat_map(Sink::values).collect();
-        let leaves = graph.leaves(&roots, Reads::ANY);
+        let leaves = graph.leaves(&graph.with_bodies(&roots, |_| false), Reads::ANY);
         let given = &leaves.into_iter().map(|(id, _)| (id, self.shared.place(graph, id))).collect();
         let mut work = Memory::new(Buffer::Work, self.line, 0);
         let (packed, starts) = (&Default::default(), &Default::default());

@@ -13,6 +13,8 @@ use crate::schedule::Matrix;
 
 pub struct SharedValues {
     layout: Shared,
+    /// Where the centre leaves start.
+    centres: usize,
     offsets: FxHashMap<Id, usize>,
     /// What `prepare` computes, with its offset.
     pub prepared: Vec<(Id, usize)>,
@@ -47,10 +49,23 @@ impl SharedValues {
             );
         }
 
-        let layout =
-            Shared { parameters: sizes.parameters, length: sizes.parameters, ..Shared::default() };
+        differentiated.extend(
+            equations
+                .processes
+                .iter()
+                .flat_map(|process| process.rows.iter().chain([&process.pairs])),
+        );
+
+        let supplied = sizes.parameters + sizes.supplied;
+        let layout = Shared {
+            parameters: sizes.parameters,
+            supplied,
+            length: supplied,
+            ..Shared::default()
+        };
         let mut values = SharedValues {
             layout,
+            centres: 0,
             offsets: FxHashMap::default(),
             prepared: Vec::new(),
             packed: FxHashMap::default(),
@@ -65,6 +80,7 @@ impl SharedValues {
         values.layout.totals = values.take(objective.terms.len());
         values.layout.counts = values.take(objective.terms.len());
         values.layout.scales = values.take(sizes.scales);
+        values.centres = values.take(sizes.centres).start;
         values.layout.objective = values.take(1).start;
         values.layout.ones = values.take(lanes.max(graph.widest()));
         values
@@ -93,6 +109,8 @@ impl SharedValues {
     pub fn offset(&mut self, graph: &Graph, id: Id) -> usize {
         match *graph.op(id) {
             Op::Leaf(Leaf::Parameter(offset)) => offset,
+            Op::Leaf(Leaf::Supplied { offset, .. }) => self.layout.parameters + offset,
+            Op::Leaf(Leaf::Centre(offset)) => self.centres + offset,
             Op::Leaf(Leaf::Scale(offset)) => self.layout.scales.start + offset,
             Op::Leaf(Leaf::Count(term)) => self.layout.counts.start + term,
             Op::Leaf(Leaf::Total { term, .. }) => self.layout.totals.start + term,

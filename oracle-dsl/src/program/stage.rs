@@ -17,6 +17,8 @@ pub enum Derivative {
     None,
     /// Summed over the lanes, for a gradient.
     Summed,
+    /// The same, from a reverse pass that needs no forward one.
+    Fused,
     /// Kept for each lane, for a Jacobian.
     EachLane,
     /// With respect to the states and the columns alone, for a controller.
@@ -65,7 +67,8 @@ impl Assembler<'_> {
     pub(super) fn stage(&mut self, request: Request) -> Stage {
         let Request { results, stride, states, derivative, .. } = request;
         let summed = self.shared.layout().totals.end;
-        let has_partial_sums = derivative == Derivative::Summed && stride > 1;
+        let has_partial_sums =
+            matches!(derivative, Derivative::Summed | Derivative::Fused) && stride > 1;
         let taken = match derivative {
             Derivative::EachLane => summed * stride,
             _ if has_partial_sums => summed.max(self.sums),
@@ -105,7 +108,11 @@ impl Assembler<'_> {
             self.differentiate(&mut draft, request);
         }
 
-        let mut saved = draft.save_for_reverse(self.graph, results);
+        let mut saved = if derivative == Derivative::Fused {
+            Vec::new()
+        } else {
+            draft.save_for_reverse(self.graph, results)
+        };
         let mut roots = Vec::new();
         for iterate in iterates {
             let System { root, block, .. } = self.graph.system(iterate);
@@ -232,7 +239,10 @@ impl Assembler<'_> {
         let roots = graph.with_bodies(&roots, |id| {
             !graph.reads(id, Reads::LANE) || draft.given.contains_key(&id)
         });
-        for id in boundary(graph, &roots, |id| draft.given.contains_key(&id)) {
+        let centres = graph.leaves(&roots, Reads::CENTRE).into_iter().map(|(id, _)| id);
+        for id in
+            boundary(graph, &roots, |id| draft.given.contains_key(&id)).into_iter().chain(centres)
+        {
             draft.given.insert(id, self.shared.place(graph, id));
         }
         let mut packed = FxHashMap::default();
@@ -311,6 +321,7 @@ impl Draft {
                 _ => unreachable!("{leaf:?} is not fed"),
             };
             let place = match leaf {
+                Leaf::Centre(_) => continue,
                 Leaf::State(offset) => Place::new(Buffer::Frame, 0, self.stride).skip(offset),
                 _ => {
                     feeds.extend((0..graph.width(id)).map(feed));
@@ -324,7 +335,8 @@ impl Draft {
 
     /// Gives slots to the last root of each block that the rows solve once. Returns their iterates.
     fn lay_out_starts(&mut self, graph: &Graph, results: &[Id], feeds: &mut Vec<Feed>) -> Vec<Id> {
-        let all = graph.iterates(results, |id| !graph.reads(id, Reads::ROW));
+        let mut all = graph.loops(results, &|id| !graph.reads(id, Reads::ROW));
+        all.retain(|&id| matches!(graph.op(id), Op::Iterate(..)));
         let first = |id: Id| graph.system(id).block.first;
         let is_alone = |&id: &Id| all.iter().all(|&other| other == id || first(other) != first(id));
         let iterates: Vec<Id> = all.iter().copied().filter(is_alone).collect();

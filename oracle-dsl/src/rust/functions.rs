@@ -1,6 +1,6 @@
 //! A model's functions, and the one through which the runtime calls them.
 
-use oracle_abi::{Function, KernelCall, Model, Precision, SLACK};
+use oracle_abi::{Function, KernelCall, Model, Precision, SLACK, Task};
 use proc_macro2::{Literal, TokenStream};
 use quote::{format_ident, quote};
 
@@ -114,8 +114,14 @@ fn instructions(
             }
             Instruction::Repeat { body, shape, operands } => {
                 let body = instructions(model, function, body, kernels);
-                let (number, remark) =
-                    (Literal::usize_unsuffixed(kernels.len()), "a step of Newton's method");
+                let (number, remark) = (
+                    Literal::usize_unsuffixed(kernels.len()),
+                    if shape.task == Task::Iterate {
+                        "a step of Newton's method"
+                    } else {
+                        "the next centre"
+                    },
+                );
                 code.extend(quote!(loop {
                     #body
                     if !kernels.run(#remark, #number, [shared, frame, work, sums], count) {

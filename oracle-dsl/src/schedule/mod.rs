@@ -6,8 +6,8 @@
 
 mod body;
 mod kernels;
+mod loops;
 mod memory;
-mod roots;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -18,8 +18,8 @@ use crate::graph::{Graph, Id, Op};
 use crate::loops::{Instruction, Place};
 
 pub use kernels::{Matrix, outer_over_frames, outer_remark, sum_over_lanes};
+pub use loops::schedule;
 pub use memory::Memory;
-pub use roots::schedule;
 
 /// What a function must do with a value.
 #[derive(Clone, Copy)]
@@ -82,7 +82,7 @@ struct Scheduler<'a> {
     code: Vec<Instruction>,
 }
 
-/// For sinks that need no search for a root.
+/// For sinks that need no loop with a condition.
 fn straight(setting: Setting, sinks: &[Sink]) -> Vec<Instruction> {
     let graph = setting.graph;
     let roots: Vec<Id> = sinks.iter().flat_map(Sink::values).collect();

@@ -153,6 +153,7 @@ pub fn load(
             .terms
             .iter()
             .flat_map(|term| term.cells.iter().flatten())
+            .chain(model.processes.iter().flat_map(|process| &process.needs))
             .any(|column| columns.contains(column));
         let required = starts_a_state || is_fitted && purpose == Purpose::Training;
         let wanted = required || purpose != Purpose::Prediction || model.settings.warmup > 0;

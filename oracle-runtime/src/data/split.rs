@@ -27,7 +27,7 @@ pub fn split(model: &Model, data: Dataset, has_test: bool, random: &mut Pcg64) -
     let few = by_default && (2..MANY_EXPERIMENTS).contains(&experiments);
     let [train, validation, test] = model.settings.split.unwrap_or(DEFAULT_SHARES);
     let shares = match few {
-        _ if by_default && model.learned.is_empty() => [1.0, 0.0, 0.0],
+        _ if by_default && !model.has_network() => [1.0, 0.0, 0.0],
         true if experiments >= SOME_EXPERIMENTS => {
             [1.0 - 1.0 / experiments as f64, 1.0 / experiments as f64, 0.0]
         }

@@ -33,8 +33,9 @@ use oracle_abi::Model;
 
 use crate::Error;
 use crate::data::Dataset;
+use crate::process::Fault;
 
-/// Why a simulation ended early.
+/// Why a simulation, or another evaluation, ended early.
 #[derive(Clone, Copy, Debug)]
 pub struct Failure {
     /// The last row that it passed.
@@ -56,6 +57,8 @@ pub enum Cause {
     TooManySteps(usize),
     /// The unknown at this place has no root.
     Root(usize),
+    /// The Gaussian process at this place fails.
+    Process(usize, Fault),
     /// Each side of a condition drives the state back to the other.
     Chatter,
     /// The equations are too stiff for `f32`.
@@ -64,6 +67,9 @@ pub enum Cause {
 
 impl Failure {
     pub fn explain(&self, model: &Model, data: &Dataset) -> Error {
+        if let Cause::Process(process, fault) = self.cause {
+            return fault.explain(model, process, data);
+        }
         let error = self.describe(model);
         Error { help: error.help, ..data.fault(self.row, error.message) }
     }
@@ -96,6 +102,7 @@ impl Failure {
                 format!("the solver cannot get past `{state}`{at}"),
                 "it may grow without bound there, or change faster than so large a time can resolve",
             ),
+            Cause::Process(..) => unreachable!("no simulation takes an evidence"),
             Cause::Root(unknown) => return crate::roots::no_root(model, unknown, &at),
             Cause::Chatter => (
                 format!(

@@ -4,7 +4,8 @@ use oracle_abi::{Points as Kind, Stage};
 
 use super::{Engine, Machine};
 use crate::data::Sheet;
-use crate::dynamics::Failure;
+use crate::dynamics::{Cause, Failure};
+use crate::process::Fault;
 use crate::real::widen;
 use crate::roots::no_root;
 use crate::{Error, Real, Result, Values};
@@ -20,6 +21,7 @@ impl<T: Real> Engine<'_, T> {
         let mut own_scales = vec![1.0; model.program.shared.scales.len()];
         scales.write_scales(model, &mut own_scales);
         self.set_scales(&own_scales);
+        self.take_posteriors(scales);
         let mut values = vec![0.0; self.binding.layout.length];
         let unseen = parameters.write(&self.binding, &mut values);
         (values, unseen)
@@ -74,7 +76,7 @@ impl<T: Real> Engine<'_, T> {
             |result, row| 2.0 * columns[result][row],
             gradient,
         );
-        self.pull();
+        self.pull(values);
         let slopes = widen(&self.tallies[0].gradient.sums[..program.shared.parameters]);
         (columns.iter().flatten().map(|value| value * value).sum(), slopes)
     }
@@ -121,7 +123,16 @@ impl<T: Real> Engine<'_, T> {
 
     /// The objective and its gradient, or an error that says where either is not finite.
     pub fn checked_gradient(&mut self, values: &[T]) -> Result<(f64, Vec<T>)> {
-        let objective = self.gradient(values, None).map_err(|failure| self.explain(failure))?;
+        let is_static = self.binding.model.states.is_empty();
+        let objective = self.gradient(values, None).or_else(|failure| {
+            if let Cause::Process(_, Fault::NotFinite(row)) = failure.cause {
+                let states = self.states(values).unwrap_or_default();
+                self.check_roots(values, &states, |other| {
+                    other == row && (!states.is_empty() || is_static)
+                })?;
+            }
+            Err(self.explain(failure))
+        })?;
         let gradient = self.slopes()[..values.len()].to_vec();
         if !objective.is_finite() {
             return Err(self.locate_fault(values, objective)?);

@@ -323,19 +323,18 @@ impl<T: Real> Engine<'_, T> {
             }
         }
         let shared = layout.shared;
-        Ok(normal.eliminate(shared, &self.prepared_slopes()))
+        Ok(normal.eliminate(shared, &self.prepared_slopes(values)))
     }
 
     /// For each prepared active value, its slopes in the parameters that it depends on.
-    fn prepared_slopes(&mut self) -> Vec<Vec<(usize, f64)>> {
+    fn prepared_slopes(&mut self, values: &[T]) -> Vec<Vec<(usize, f64)>> {
         let program = &self.binding.model.program;
-        let (machine, sums) =
-            (&mut self.crew.workers[0].machine, &mut self.tallies[0].gradient.sums);
         let slopes = |prepared: usize| {
+            let sums = &mut self.tallies[0].gradient.sums;
             sums[..program.shared.totals.end].fill(T::ZERO);
             sums[prepared] = T::ONE;
-            machine.once(program.once.pull, sums);
-            sums[..program.shared.parameters]
+            self.pull(values);
+            self.tallies[0].gradient.sums[..program.shared.parameters]
                 .iter()
                 .map(|slope| slope.f64())
                 .enumerate()

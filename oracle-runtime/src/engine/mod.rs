@@ -5,6 +5,7 @@ mod inspect;
 mod jacobian;
 mod layout;
 mod machine;
+mod processes;
 mod rows;
 mod shards;
 mod worker;
@@ -16,13 +17,14 @@ pub use worker::Gradient;
 
 use std::sync::Arc;
 
-use oracle_abi::{Functions, Model, Points as Kind, SLACK};
+use oracle_abi::{Functions, Model, Points as Kind, Process, SLACK};
 
 use crate::data::Dataset;
 use crate::dynamics::{Failure, Timeline, timelines};
 use crate::roots::Recall;
 use crate::{Real, Result};
 use domains::Extent;
+use processes::Belief;
 use shards::{Crew, divide};
 use worker::Tally;
 
@@ -61,6 +63,7 @@ pub struct Binding<'a> {
 pub struct Engine<'a, T> {
     pub binding: Binding<'a>,
     crew: Crew<'a, T>,
+    beliefs: Vec<Belief>,
     /// One for each share; the first ends up with the sum of all.
     tallies: Vec<Tally<T>>,
     /// The objective's derivative with respect to each term, scaled up for a batch.
@@ -162,9 +165,11 @@ impl<'a, T: Real> Engine<'a, T> {
         {
             *shared = T::of(count.max(1) as f64);
         }
+        let binding = Binding { model, data, layout, timelines, extents, recall, units, counts };
         Ok(Engine {
-            tallies: vec![Tally::new(model, layout.length)],
-            binding: Binding { model, data, layout, timelines, extents, recall, units, counts },
+            tallies: vec![Tally::new(model, binding.layout.length)],
+            beliefs: model.processes.iter().map(|process| Belief::new(process, &binding)).collect(),
+            binding,
             crew,
             weights: vec![T::ZERO; program.terms.len()],
             totals: vec![0.0; program.terms.len()],
@@ -199,6 +204,9 @@ impl<'a, T: Real> Engine<'a, T> {
         let (machine, shared) = (self.machine(), program.shared.parameters);
         machine.shared[..shared].copy_from_slice(&values[..shared]);
         machine.once(program.once.prepare, &mut []);
+        if self.supply_coefficients() {
+            self.machine().once(program.once.prepare, &mut []);
+        }
     }
 
     /// Computes the shared values at parameters that are a little off, and within their bounds.
@@ -279,6 +287,10 @@ impl<'a, T: Real> Engine<'a, T> {
         passes: usize,
     ) -> std::result::Result<(), Failure> {
         self.prepare(values);
+        if !self.beliefs.is_empty() {
+            self.supply_evidence(values)?;
+            self.crew.workers[0].machine.once(self.binding.model.program.once.prepare, &mut []);
+        }
         for pass in 1..=passes {
             self.pass(values, batch, false)?;
             if pass < passes {
@@ -303,7 +315,7 @@ impl<'a, T: Real> Engine<'a, T> {
     /// The objective without what does not depend on the rows, as far as it separates.
     pub fn misfit(&mut self, values: &[T]) -> std::result::Result<f64, Failure> {
         let (objective, program) = (self.objective(values)?, &self.binding.model.program);
-        if program.passes > 0 {
+        if program.passes > 0 || self.binding.model.processes.iter().any(Process::has_labels) {
             return Ok(objective);
         }
         self.weigh();
@@ -326,10 +338,26 @@ impl<'a, T: Real> Engine<'a, T> {
     }
 
     /// Moves the sums of the active values on to the parameters and totals behind them.
-    fn pull(&mut self) {
-        let (program, sums) = (&self.binding.model.program, &mut self.tallies[0].gradient.sums);
-        self.crew.workers[0].machine.once(program.once.pull, sums);
-        sums[program.shared.parameters..program.shared.active].fill(T::ZERO);
+    fn pull(&mut self, values: &[T]) {
+        let program = &self.binding.model.program;
+        loop {
+            let sums = &mut self.tallies[0].gradient.sums;
+            self.crew.workers[0].machine.once(program.once.pull, sums);
+            sums[program.shared.supplied..program.shared.active].fill(T::ZERO);
+            if !self.pull_supplied(values) {
+                break;
+            }
+        }
+    }
+
+    /// The objective's derivative with respect to the first evidence.
+    pub fn evidence_weight(&mut self, values: &[T]) -> Option<f64> {
+        let model = self.binding.model;
+        self.objective(values).ok()?;
+        self.weigh();
+        let sums = &mut self.tallies[0].gradient.sums;
+        self.crew.workers[0].machine.once(model.program.once.penalise, sums);
+        Some(sums[model.processes.iter().find(|process| process.has_labels())?.supplied].f64())
     }
 
     fn take_weights(&mut self) {
@@ -367,11 +395,16 @@ impl<'a, T: Real> Engine<'a, T> {
                 *weight *= T::of(self.binding.enlargement(term, batch));
             }
             self.pass(values, batch, true)?;
-            self.pull();
+            self.pull(values);
             self.take_weights();
         }
-        let found = &mut self.tallies[0].gradient;
-        self.crew.workers[0].machine.once(program.once.penalise, &mut found.sums);
+        self.crew.workers[0]
+            .machine
+            .once(program.once.penalise, &mut self.tallies[0].gradient.sums);
+        if !self.beliefs.is_empty() {
+            self.pull(values);
+        }
+        let found = &self.tallies[0].gradient;
         if !found.locals.is_empty() {
             self.joined.clear();
             self.joined.extend(

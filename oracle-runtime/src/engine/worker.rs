@@ -75,9 +75,20 @@ impl<T: Real> Worker<T> {
         states: &[T],
     ) -> Vec<Vec<f64>> {
         let rows: Vec<u32> = (0..sheet.len() as u32).take_while(|_| stage.results > 0).collect();
+        self.columns_at(stage, scene, sheet, &rows, states)
+    }
+
+    pub fn columns_at(
+        &mut self,
+        stage: &Stage,
+        scene: &Scene<T>,
+        sheet: &Sheet,
+        rows: &[u32],
+        states: &[T],
+    ) -> Vec<Vec<f64>> {
         let mut columns: Vec<Vec<f64>> =
             (0..stage.results).map(|_| Vec::with_capacity(rows.len())).collect();
-        for (_, block) in (Points { sheet, rows: &rows, states }).blocks(stage) {
+        for (_, block) in (Points { sheet, rows, states }).blocks(stage) {
             block.evaluate(stage, &mut self.machine, scene, &mut self.frame);
             for (place, column) in columns.iter_mut().enumerate() {
                 column.extend(

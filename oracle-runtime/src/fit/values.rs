@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use oracle_abi::Model;
+use oracle_abi::{Method, Model};
 use serde_json::{Map, Value};
 
 use crate::engine::Binding;
@@ -160,7 +160,24 @@ fn scale_places(model: &Model) -> impl Iterator<Item = (String, Range<usize>)> {
         let parts = ["centre", "factor", "offset", "size"].into_iter().zip(learned.scale_places());
         parts.map(|(part, places)| (format!("{}.{part}", learned.name), places))
     });
-    of_functions.chain(model.outputs.iter().map(|output| {
+    let of_processes = model.processes.iter().flat_map(|process| {
+        let learned = &model.learned[process.learned];
+        let widths = process.hypers.iter().map(|hyper| model.parameters[hyper.parameter].width());
+        let prior = if let Method::Unlabelled { prior, .. } = process.method {
+            prior..prior + 1 + widths.sum::<usize>()
+        } else {
+            0..0
+        };
+        let parts = [
+            ("inducing", process.points..process.points + process.inducing * learned.arity()),
+            ("prior", prior),
+        ];
+        parts
+            .into_iter()
+            .filter(|(_, places)| !places.is_empty())
+            .map(|(part, places)| (format!("{}.{part}", learned.name), places))
+    });
+    of_functions.chain(of_processes).chain(model.outputs.iter().map(|output| {
         (format!("{}.weight", output.name), output.scales..output.scales + output.width)
     }))
 }

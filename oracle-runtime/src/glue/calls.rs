@@ -1,7 +1,7 @@
 //! Safe calls of the kernels: each checks its buffers against what its shape reaches.
 
 use fearless_simd::Level;
-use oracle_abi::{Addend, Buffer, Form, KernelCall, Map, Product, SLACK, System};
+use oracle_abi::{Addend, Buffer, Form, KernelCall, Map, Product, SLACK, System, Task};
 
 use crate::{MapKernel, ProductKernel, Real, SystemKernel};
 
@@ -76,7 +76,7 @@ impl<T: Real> Prepared<T> {
                 [1, 2].map(|count| product_reach(&shape, count)),
             ),
             KernelCall::System(shape, operands) => {
-                assert!(shape.size <= oracle_abi::MOST_UNKNOWNS && shape.stride < 1 << 16);
+                assert!(shape.size.max(shape.stride) < 1 << 16);
                 (Kernel::System(T::system_kernel(), shape), operands, [shape.lengths(); 2])
             }
             KernelCall::Map(shape, [x, y, result]) => (
@@ -116,6 +116,12 @@ impl<T: Real> Kernels<T> {
         let fits =
             |place: usize| buffers[place].len() >= needs[place].0 + needs[place].1 * (count - 1);
         assert!((1..LARGEST).contains(&count) && fits(0) & fits(1) & fits(2) & fits(3));
+        let count = match kernel {
+            Kernel::System(_, System { task: Task::Fetch { .. }, .. }) => {
+                buffers[operands[0].0 as usize].len() - operands[0].1
+            }
+            _ => count,
+        };
         let [shared, frame, work, sums] = buffers;
         let starts =
             [shared.as_mut_ptr(), frame.as_mut_ptr(), work.as_mut_ptr(), sums.as_mut_ptr()];

@@ -3,11 +3,13 @@
 mod descent;
 mod lbfgs;
 mod least_squares;
+mod logarithms;
 mod normal;
 
 pub use descent::{Method, descend};
 pub use lbfgs::lbfgs;
 pub use least_squares::least_squares;
+pub use logarithms::in_logarithms;
 pub use normal::Normal;
 
 use std::ops::ControlFlow;
@@ -99,7 +101,8 @@ impl<T: Real> Objective for Engine<'_, T> {
         let model = self.binding.model;
         let adapts = model.states.iter().any(|state| state.has_der)
             && model.settings.solver.tolerances().is_some();
-        T::EPSILON.max(if adapts { 1e-13 } else { 0.0 })
+        let solves = adapts || !model.processes.is_empty();
+        T::EPSILON.max(if solves { 1e-13 } else { 0.0 })
     }
 }
 

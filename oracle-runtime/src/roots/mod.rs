@@ -21,7 +21,7 @@ use crate::{Error, Real};
 /// # Safety
 ///
 /// Each pointer must be valid for its [length](System::lengths). None may overlap another, except
-/// that a search's start may be its guess.
+/// that a search's start may be its guess. A fetch uses the first alone, for `count` values.
 pub type SystemKernel<T> =
     unsafe extern "C" fn(&System, usize, *mut T, *mut T, *mut T, *mut T) -> usize;
 
@@ -108,9 +108,14 @@ pub unsafe extern "C" fn kernel<T: Real>(
     c: *mut T,
     d: *mut T,
 ) -> usize {
-    let (lengths, count) = (shape.lengths(), count.min(shape.stride));
     // SAFETY: the caller's promise.
     let slice = |start: *mut T, length| unsafe { std::slice::from_raw_parts_mut(start, length) };
+    if let Task::Fetch { first } = shape.task {
+        let coefficient = b.addr().wrapping_sub(a.addr()) / size_of::<T>();
+        return crate::process::fetch(slice(a, count), coefficient, shape.size, first)
+            .map_or(0, usize::from);
+    }
+    let (lengths, count) = (shape.lengths(), count.min(shape.stride));
     if let Task::Solve { transposed } = shape.task {
         let [scratch, matrix, side, solution] =
             [(a, 0), (b, 1), (c, 2), (d, 3)].map(|(start, at)| slice(start, lengths[at]));

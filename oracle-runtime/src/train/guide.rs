@@ -40,7 +40,11 @@ pub fn follow<T: Real>(engine: &mut Engine<T>, values: &mut [f64], is_free: impl
     let (model, mut space) = (engine.binding.model, starts::space(&engine.binding));
     space.lower.copy_from_slice(values);
     space.upper.copy_from_slice(values);
-    for weight in model.parameters.iter().filter(|it| it.is_weight() && is_free(&it.name)) {
+    for weight in model
+        .parameters
+        .iter()
+        .filter(|it| it.is_weight() && is_free(&it.name) && model.has_network())
+    {
         space.lower[weight.offset..][..weight.width()].fill(weight.lower);
         space.upper[weight.offset..][..weight.width()].fill(weight.upper);
     }

@@ -2,8 +2,11 @@
 
 mod guide;
 mod horizon;
+mod hypers;
+mod inducing;
 mod metrics;
 mod plan;
+mod prior;
 mod scaling;
 mod search;
 mod settings;
@@ -124,9 +127,15 @@ impl<'a, T: Real> Problem<'a, T> {
     ) -> Result<Self> {
         let (model, mut engine) = (typed.model, typed.bind(data)?);
         let terms = model.program.terms.iter().zip(&engine.binding.counts);
-        let mut measured =
-            terms.filter(|(term, _)| term.cells.iter().any(|needed| !needed.is_empty())).peekable();
-        if measured.peek().is_some() && measured.all(|(_, &count)| count == 0) {
+        let measured = terms
+            .filter(|(term, _)| term.cells.iter().any(|needed| !needed.is_empty()))
+            .map(|(_, &count)| count);
+        let lacks_labels = model
+            .processes
+            .iter()
+            .zip(engine.labels())
+            .any(|(process, count)| process.has_labels() && count == 0);
+        if measured.max() == Some(0) || lacks_labels {
             let none = Error::new(format!(
                 "{} has no measurement to train on",
                 engine.binding.data.origin.name
@@ -142,9 +151,14 @@ impl<'a, T: Real> Problem<'a, T> {
         if let Some(init) = init {
             init.write(&engine.binding, held_out, &mut start)?;
         }
-        let scales = scaling::choose(&mut engine, &start, init.and_then(Init::scales))?;
+        let is_free = |name: &str| !init.is_some_and(|init| init.has(name));
+        let mut scales =
+            scaling::choose(&mut engine, &mut start, init.and_then(Init::scales), &is_free)?;
         engine.set_scales(&scales);
-        starts::calm(&mut engine, &mut start, |name| !init.is_some_and(|init| init.has(name)));
+        starts::calm(&mut engine, &mut start, is_free);
+        if init.and_then(Init::scales).is_none() {
+            prior::weigh(&mut engine, &start, &mut scales, prior::FIRST_SHARE);
+        }
         Ok(Problem { typed, engine, scales: Values::from_scales(model, &scales), start })
     }
 }
@@ -213,9 +227,12 @@ pub(crate) fn train<T: Real>(
     }
     .run(&mut summary)?;
 
-    let Problem { mut engine, scales, .. } = problem;
+    let Problem { mut engine, mut scales, .. } = problem;
     let parameters = Values::from_vector(&engine.binding, &best.values);
     let values = narrow(&best.values);
+    if !model.processes.is_empty() {
+        engine.condition(&values, &mut scales, &mut summary.notes)?;
+    }
     let states = engine.states(&values).map_err(|failure| engine.explain(failure))?;
     let predictions = engine.evaluate(&model.program.predict, None, &values, &states);
     summary.train = metrics::of(model, &engine.binding.data.sheet, &predictions);

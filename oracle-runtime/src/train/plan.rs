@@ -1,6 +1,6 @@
 //! Which optimisers run, and when each has done enough.
 
-use oracle_abi::{Descent, LearnedKind, Model, Optimizer};
+use oracle_abi::{Descent, LearnedKind, Model, Optimizer, Process};
 
 use crate::engine::Binding;
 
@@ -30,13 +30,18 @@ pub fn has_hidden_layers(model: &Model) -> bool {
 pub fn stages(binding: &Binding) -> Vec<Stage> {
     let model = binding.model;
     let is_default = model.settings.optimizer.is_empty();
-    let is_network = has_hidden_layers(model);
+    let is_network =
+        has_hidden_layers(model) || model.processes.iter().any(|process| !process.has_labels());
+    let has_evidence = model.processes.iter().any(Process::has_labels);
     let stage = |optimizer| {
         let (limit, patience, least_gain) = match optimizer {
             Optimizer::Adam(descent) | Optimizer::Sgd(descent) => {
                 let batches =
                     binding.units.len().div_ceil(descent.batch.unwrap_or(usize::MAX)).max(1);
                 (descent.epochs, 600usize.div_ceil(batches).clamp(3, 200), 1e-2)
+            }
+            Optimizer::Lbfgs { iterations } if has_evidence && !is_network => {
+                (iterations.unwrap_or(1000), 5, 1e-8)
             }
             Optimizer::Lbfgs { iterations } => (iterations.unwrap_or(5000), 150, 2e-3),
             Optimizer::LeastSquares { iterations } => {
@@ -47,7 +52,7 @@ pub fn stages(binding: &Binding) -> Vec<Stage> {
             optimizer,
             limit,
             patience,
-            least_gain: (is_default && is_network).then_some(least_gain),
+            least_gain: (is_default && (is_network || has_evidence)).then_some(least_gain),
             is_default,
         }
     };
@@ -73,7 +78,8 @@ fn default_optimizers(binding: &Binding) -> Vec<Optimizer> {
         return vec![Optimizer::LeastSquares { iterations: None }];
     }
     let polish = Optimizer::Lbfgs { iterations: None };
-    if !has_hidden_layers(model) {
+    // An evidence takes all rows at once.
+    if !has_hidden_layers(model) || model.processes.iter().any(Process::has_labels) {
         return vec![polish];
     }
     let units = binding.units.len();

@@ -6,13 +6,17 @@ use oracle_abi::Optimizer;
 use rand_pcg::Pcg64;
 
 use super::plan::{self, Stage};
-use super::{Observer, Problem, Progress, Stream, Unseen, horizon, starts};
-use crate::optimise::{Ending, Method, Objective, Space, descend, lbfgs, least_squares};
+use super::{Observer, Problem, Progress, Stream, Unseen, horizon, hypers, prior, starts};
+use crate::optimise::{
+    Ending, Method, Objective, Space, descend, in_logarithms, lbfgs, least_squares,
+};
 use crate::real::narrow;
 use crate::{Real, Result, StageReport, Summary, Values};
 
 /// An objective this far below 0 has stopped only at the end of the numbers.
 const RUNAWAY: f64 = 1e30;
+/// How often the weight of the priors may be chosen anew.
+const REWEIGHINGS: usize = 6;
 
 pub struct Search<'s, 'a, 'o, T> {
     pub problem: &'s mut Problem<'a, T>,
@@ -56,18 +60,39 @@ impl<T: Real> Search<'_, '_, '_, T> {
                 failed += 1;
                 continue;
             }
-            let (score, outcome) = self.best_from(values, start, &stages, &space);
-            summary.interrupted = outcome.interrupted;
-            if winner.as_ref().is_none_or(|(best, ..)| score < *best) {
-                winner = Some((score, start, outcome));
+            for values in
+                if start == 0 { hypers::variations(engine, &values) } else { vec![values] }
+            {
+                if summary.interrupted {
+                    break;
+                }
+                let (score, outcome) = self.best_from(values, start, &stages, &space);
+                summary.interrupted = outcome.interrupted;
+                if winner.as_ref().is_none_or(|(best, ..)| score < *best) {
+                    winner = Some((score, start, outcome));
+                }
             }
             if summary.interrupted {
                 break;
             }
         }
-        let Some(([_, objective], start, mut outcome)) = winner else {
+        let Some(([_, mut objective], start, mut outcome)) = winner else {
             return Err(first_fault.expect("there is a start"));
         };
+        for _ in 0..if settings.optimizer.is_empty() { REWEIGHINGS } else { 0 } {
+            if summary.interrupted || !self.reweigh(&outcome.values) {
+                break;
+            }
+            let earlier = std::mem::take(&mut outcome.stages);
+            outcome = self.descend_from(outcome.values, start, &stages, &space);
+            outcome
+                .stages
+                .iter_mut()
+                .zip(earlier.iter().rev())
+                .for_each(|(own, earlier)| own.iterations += earlier.iterations);
+            (summary.interrupted, objective) =
+                (outcome.interrupted, self.score(&outcome.values)[1]);
+        }
         if !objective.is_finite() {
             self.problem.engine.checked_gradient(&narrow(&outcome.values))?;
         }
@@ -85,6 +110,16 @@ impl<T: Real> Search<'_, '_, '_, T> {
         }
         (summary.objective, summary.stages) = (objective, std::mem::take(&mut outcome.stages));
         Ok(outcome)
+    }
+
+    /// Gives the priors the weight that the errors at these values call for, if that is another.
+    fn reweigh(&mut self, values: &[f64]) -> bool {
+        let Problem { engine, scales, typed, .. } = &mut *self.problem;
+        let mut own = vec![1.0; typed.model.program.shared.scales.len()];
+        scales.write_scales(typed.model, &mut own);
+        let has_changed = prior::weigh(engine, values, &mut own, 1.0);
+        *scales = Values::from_scales(typed.model, &own);
+        has_changed
     }
 
     /// The validation loss, and then the objective.
@@ -158,7 +193,7 @@ impl<T: Real> Search<'_, '_, '_, T> {
         stages: &[Stage],
         space: &Space,
     ) -> Outcome {
-        let learns = !self.problem.engine.binding.model.learned.is_empty();
+        let learns = self.problem.engine.binding.model.has_network();
         let loss = learns.then(|| self.validation_loss(&values)).flatten();
         let best = loss.filter(|loss| loss.is_finite()).map(|loss| (loss, values.clone()));
         let mut outcome =
@@ -204,7 +239,7 @@ impl<T: Real> Search<'_, '_, '_, T> {
             Optimizer::Lbfgs { .. } => "lbfgs",
             Optimizer::LeastSquares { .. } => "least_squares",
         };
-        let mut validation = self.validation.as_deref_mut().filter(|_| !model.learned.is_empty());
+        let mut validation = self.validation.as_deref_mut().filter(|_| model.has_network());
         let names = validation.is_some().then(|| Values::places(&engine.binding));
         let (mut iteration, mut last_best, mut mark) = (0, 0, (0, f64::INFINITY));
         let mut reason = "";
@@ -254,6 +289,9 @@ impl<T: Real> Search<'_, '_, '_, T> {
             }
             Optimizer::Sgd(plan) => {
                 descend(engine, Method::Sgd, plan, space, values, random, &mut watcher)
+            }
+            Optimizer::Lbfgs { .. } if !model.processes.is_empty() => {
+                in_logarithms(engine, space, values, stage.limit, &mut watcher)
             }
             Optimizer::Lbfgs { .. } => lbfgs(engine, space, values, stage.limit, &mut watcher),
             Optimizer::LeastSquares { .. } => {

@@ -35,6 +35,7 @@ pub fn written(binding: &Binding, random: &mut Pcg64) -> Vec<f64> {
                 Start::Random(spread) => {
                     values[places].fill_with(|| spread * random.random_range(-1.0..1.0))
                 }
+                Start::FromData => values[places].fill(f64::from(parameter.lower == 0.0)),
                 Start::Estimated(_) => {
                     values[places].fill(1f64.clamp(parameter.lower, parameter.upper))
                 }
@@ -77,7 +78,7 @@ pub fn drawn(binding: &Binding, first: &[f64], random: &mut Pcg64) -> Vec<f64> {
         .model
         .parameters
         .iter()
-        .filter(|parameter| matches!(parameter.start, Start::Given(_)))
+        .filter(|parameter| matches!(parameter.start, Start::Given(_) | Start::FromData))
     {
         // All groups share a draw: a start in which each is far off in its own way is hopeless.
         let shares: Vec<f64> = (0..parameter.width()).map(|_| random.random()).collect();
@@ -114,6 +115,7 @@ pub fn calm<T: Real>(engine: &mut Engine<T>, values: &mut [f64], is_free: impl F
     let model = engine.binding.model;
     let drivers =
         model.learned.iter().filter(|learned| learned.drives_states || learned.behind_equations);
+    let drivers = drivers.filter(|learned| !learned.parameters.is_empty());
     let last_weights = drivers.map(|learned| &model.parameters[learned.parameters.end - 2]);
     let last_weights: Vec<&Parameter> =
         last_weights.filter(|weight| is_free(&weight.name)).collect();

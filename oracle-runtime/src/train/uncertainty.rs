@@ -113,9 +113,16 @@ fn of_likelihood<T: Real>(
     values: &[f64],
     space: &Space,
     is_free: &[bool],
-    term: usize,
+    term: Option<usize>,
 ) -> Result<Curvature, Doubt> {
-    if values.len() > MOST_DIFFERENCES {
+    let sizes = engine.binding.model.processes.iter().zip(engine.labels());
+    let flops = sizes.map(|(process, rows)| {
+        rows as f64
+            * (if process.inducing > 0 { 4 * process.inducing } else { rows } as f64).powi(2)
+    });
+    if values.len() > MOST_DIFFERENCES
+        || 4.0 * values.len() as f64 * flops.sum::<f64>() > MOST_FLOPS
+    {
         return Err(Doubt::TooManyValues);
     }
     // Classes that separate perfectly have no best fit: larger values always do better.
@@ -123,13 +130,18 @@ fn of_likelihood<T: Real>(
     space.project(&mut doubled);
     let is_classifier = engine.binding.model.outputs.iter().any(|output| output.class);
     if is_classifier
+        && engine.binding.model.processes.is_empty()
         && doubled != values
         && engine.value(&doubled).zip(engine.value(values)).is_some_and(|(far, near)| far <= near)
     {
         return Err(Doubt::Undetermined);
     }
     // The objective is this multiple of the sum over rows.
-    let multiple = engine.terms(&narrow(values)).map_err(|_| Doubt::Undetermined)?[term].0;
+    let multiple = match term {
+        Some(term) => engine.terms(&narrow(values)).ok().map(|terms| terms[term].0),
+        None => engine.evidence_weight(&narrow(values)).map(|weight| -weight),
+    };
+    let multiple = multiple.ok_or(Doubt::Undetermined)?;
     let mut column = |place: usize, step: f64| -> Option<Vec<f64>> {
         let [below, above] = [-step, step].map(|step| {
             let mut moved = values.to_vec();

@@ -6,8 +6,9 @@
 mod effect;
 mod trial;
 
-use oracle_abi::{Ending, Learned, Model};
+use oracle_abi::{Argument, Ending, Learned, LearnedKind, Model};
 
+use super::hypers::{self, MOST_POINTS, Sample};
 use crate::engine::Engine;
 use crate::real::narrow;
 use crate::{Error, Real, Result, Values};
@@ -22,7 +23,7 @@ pub fn moments(values: impl Iterator<Item = f64> + Clone) -> Option<(f64, f64)> 
 }
 
 /// The deviation; or for a constant its size, or 1.
-fn spread((mean, deviation): (f64, f64)) -> f64 {
+pub fn spread((mean, deviation): (f64, f64)) -> f64 {
     [deviation, mean.abs()]
         .into_iter()
         .find(|&size| size > 1e-14 * mean.abs() && size.is_normal())
@@ -38,11 +39,13 @@ struct Surveyor<'e, 'a, T> {
     states: Vec<T>,
 }
 
-/// `given` holds the scales of the functions whose weights come from a fit.
+/// `given` holds the scales of the functions whose weights come from a fit. It also starts the
+/// hyperparameters that `is_free` names.
 pub fn choose<T: Real>(
     engine: &mut Engine<T>,
-    start: &[f64],
+    start: &mut [f64],
     given: Option<&Values>,
+    is_free: &dyn Fn(&str) -> bool,
 ) -> Result<Vec<f64>> {
     let model = engine.binding.model;
     let mut scales = vec![1.0; model.program.shared.scales.len()];
@@ -71,16 +74,25 @@ pub fn choose<T: Real>(
             scales[output.scales + element] = moments.map_or(1.0, spread).powi(-2);
         }
     }
-    let open: Vec<usize> = (0..model.learned.len())
-        .filter(|&place| model.settings.scaling && !is_given(&model.learned[place]))
-        .collect();
-    if open.is_empty() {
-        return Ok(scales);
-    }
-
+    // A fit's process serves only if it has as many inducing points.
+    let is_new = |place: usize| {
+        let (process, learned) =
+            (&model.processes[place], &model.learned[model.processes[place].learned]);
+        let points = given.and_then(|given| given.get(&format!("{}.inducing", learned.name)));
+        !is_given(learned)
+            || points.map_or(0, |points| points.numbers.len()) != process.inducing * learned.arity()
+    };
+    let is_open = |learned: &Learned| match learned.kind {
+        LearnedKind::Process(place) => is_new(place) && !model.processes[place].has_labels(),
+        _ => model.settings.scaling && !is_given(learned),
+    };
+    let open: Vec<usize> =
+        (0..model.learned.len()).filter(|&place| is_open(&model.learned[place])).collect();
     let mut surveyor =
         Surveyor { engine, model, values: narrow(start), scales, states: Vec::new() };
-    surveyor.guess_states(&open);
+    if !open.is_empty() {
+        surveyor.guess_states(&open);
+    }
     // A function's arguments may come from another, and then follow its scales.
     for _ in 0..open.len().min(2) {
         for &place in &open {
@@ -93,6 +105,22 @@ pub fn choose<T: Real>(
                 surveyor.scale_result(place, &open);
             }
         }
+    }
+    for place in (0..model.processes.len()).filter(|&place| is_new(place)) {
+        let sample = match model.processes[place].has_labels() {
+            true => {
+                surveyor.engine.set_scales(&surveyor.scales);
+                Sample::of_labels(surveyor.engine, place, start)
+            }
+            false => surveyor.sample(model.processes[place].learned),
+        };
+        hypers::start(surveyor.engine, place, &sample, (start, &mut surveyor.scales), is_free);
+    }
+    // A process is in the data's units.
+    for places in
+        model.processes.iter().flat_map(|process| model.learned[process.learned].scale_places())
+    {
+        surveyor.scales[places.clone()].copy_from_slice(&neutral[places]);
     }
     Ok(surveyor.scales)
 }
@@ -143,18 +171,57 @@ impl<T: Real> Surveyor<'_, '_, T> {
         }
     }
 
-    fn scale_arguments(&mut self, place: usize, scales: &[f64]) {
+    /// Each number of the arguments of each call of a function, unless ranges say all there is to know.
+    fn survey_arguments(&mut self, place: usize, scales: &[f64]) -> Vec<Vec<f64>> {
         let (model, learned) = (self.model, &self.model.learned[place]);
+        if learned.calls == 0 || learned.arguments.iter().all(|argument| argument.range.is_some()) {
+            return Vec::new();
+        }
         let outputs: usize = model.outputs.iter().map(|output| output.width).sum();
         let earlier: usize =
             model.learned[..place].iter().map(|earlier| earlier.calls * earlier.arity()).sum();
-        let needs_data =
-            learned.calls > 0 && learned.arguments.iter().any(|argument| argument.range.is_none());
-        let survey = if needs_data {
-            self.survey(scales).split_off(model.row_states().len() + outputs + earlier)
-        } else {
-            Vec::new()
+        self.survey(scales).split_off(model.row_states().len() + outputs + earlier)
+    }
+
+    /// What a process without labels will see: each argument's range, or else its values in the rows.
+    fn sample(&mut self, place: usize) -> Sample {
+        let (learned, survey) =
+            (&self.model.learned[place], self.survey_arguments(place, &self.silenced(&[place])));
+        let count = if survey.is_empty() { MOST_POINTS } else { learned.calls * survey[0].len() };
+        let arguments = learned
+            .arguments
+            .iter()
+            .flat_map(|argument| std::iter::repeat_n(argument, argument.width));
+        let axis = |(element, argument): (usize, &Argument)| match argument
+            .range
+            .or(argument.spanned)
+            .or(survey.is_empty().then_some([-1.0, 1.0]))
+        {
+            Some([lower, upper]) => (0..count as u32)
+                .map(|at| {
+                    lower
+                        + (upper - lower)
+                            * f64::from(sobol_burley::sample(
+                                at % (1 << 16),
+                                element as u32 % 256,
+                                0,
+                            ))
+                })
+                .collect(),
+            None => survey[element..]
+                .iter()
+                .step_by(learned.arity())
+                .take(learned.calls)
+                .flatten()
+                .copied()
+                .collect(),
         };
+        let [.., offset, size] = learned.scale_places().map(|places| self.scales[places.start]);
+        Sample::new(arguments.enumerate().map(axis).collect(), false, (offset, size))
+    }
+
+    fn scale_arguments(&mut self, place: usize, scales: &[f64]) {
+        let (learned, survey) = (&self.model.learned[place], self.survey_arguments(place, scales));
         let counted = &self.engine.binding.data.sheet.counted;
 
         let [centres, factors, ..] = learned.scale_places();

@@ -1,4 +1,5 @@
-//! Cuts a function at each search for a root: what the search needs, its loop, and the rest.
+//! Cuts a function at each search for a root and each sum over centres: what that loop needs, the
+//! loop, and the rest.
 //!
 //! What one part computes and a later one reads stays in memory. So the last evaluation of the
 //! equations also serves their derivatives.
@@ -7,7 +8,7 @@ use oracle_abi::{Part, System, Task};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Setting, Sink, straight};
-use crate::graph::{Id, Op};
+use crate::graph::{Covariance, Id, Op, Reads};
 use crate::loops::{Instruction, Place};
 
 struct Parts<'a> {
@@ -18,49 +19,87 @@ struct Parts<'a> {
 }
 
 pub fn schedule(setting: Setting, sinks: &[Sink]) -> Vec<Instruction> {
-    let (graph, stride) = (setting.graph, setting.stride);
     let values: Vec<Id> = sinks.iter().flat_map(Sink::values).collect();
-    let iterates = graph.iterates(&values, |id| setting.given.contains_key(&id));
-    if iterates.is_empty() {
+    let loops = setting.graph.loops(&values, &|id| setting.given.contains_key(&id));
+    if loops.is_empty() {
         return straight(setting, sinks);
     }
     let mut parts = Parts { given: setting.given.clone(), sinks: sinks.to_vec(), setting };
     let mut code = Vec::new();
-    for iterate in iterates {
+    for id in loops {
+        match *parts.setting.graph.op(id) {
+            // It ran inside a search.
+            _ if parts.given.contains_key(&id) => {}
+            Op::Expansion { process, .. } => parts.expand(id, process, &mut code),
+            _ => parts.search(id, &mut code),
+        }
+    }
+    let rest = std::mem::take(&mut parts.sinks);
+    code.extend(parts.schedule(&rest));
+    code
+}
+
+impl Parts<'_> {
+    fn schedule(&mut self, sinks: &[Sink]) -> Vec<Instruction> {
+        schedule(Setting { given: &self.given, work: self.setting.work, ..self.setting }, sinks)
+    }
+
+    fn search(&mut self, iterate: Id, code: &mut Vec<Instruction>) {
+        let (graph, stride) = (self.setting.graph, self.setting.stride);
         let system = graph.system(iterate);
-        let warm = parts.setting.starts.contains_key(&iterate);
+        let warm = self.setting.starts.contains_key(&iterate);
         let shape = System { task: Task::Begin { warm }, size: graph.width(iterate), stride };
-        let memory = parts.setting.work.reserve(shape.lengths()[0].div_ceil(stride), stride);
+        let memory = self.setting.work.reserve(shape.lengths()[0].div_ceil(stride), stride);
         let at = |part| Place { offset: memory.offset + shape.part(part), ..memory };
         let store = |(value, part)| Sink::Store { value, place: at(part), padded: stride > 1 };
 
-        let [point, root] = [iterate, system.root].map(|value| parts.keep(value).0);
-        let start = parts.setting.starts.get(&iterate).copied().unwrap_or(at(Part::Guess));
+        let [point, root] = [iterate, system.root].map(|value| self.keep(value).0);
+        let start = self.setting.starts.get(&iterate).copied().unwrap_or(at(Part::Guess));
         let operands = [memory, start, point, root];
         let first = [graph.op(iterate).operands()[0], system.bounds[0], system.bounds[1]];
         let first = first.into_iter().zip([Part::Guess, Part::Lower, Part::Upper]).map(store);
-        let unchanging = parts.unchanging(iterate);
-        code.extend(parts.part(first.collect(), &unchanging, &system.body));
+        let unchanging = self.unchanging(iterate);
+        code.extend(self.part(first.collect(), &unchanging, &system.body));
         let name = graph.name(system.root).unwrap_or("_".into());
         code.push(Instruction::Remark(format!("solve for {name}")));
         code.push(Instruction::System { shape, operands });
 
         let results = [Part::Residual, Part::Magnitude, Part::Jacobian];
-        let body = parts.part(system.body.into_iter().zip(results).map(store).collect(), &[], &[]);
+        let body = self.part(system.body.into_iter().zip(results).map(store).collect(), &[], &[]);
         code.push(Instruction::Repeat {
             body,
             shape: System { task: Task::Iterate, ..shape },
             operands,
         });
     }
-    let rest = std::mem::take(&mut parts.sinks);
-    code.extend(parts.straight(&rest));
-    code
-}
 
-impl Parts<'_> {
-    fn straight(&mut self, sinks: &[Sink]) -> Vec<Instruction> {
-        straight(Setting { given: &self.given, work: self.setting.work, ..self.setting }, sinks)
+    fn expand(&mut self, expansion: Id, process: usize, code: &mut Vec<Instruction>) {
+        let (graph, (place, padded)) = (self.setting.graph, self.keep(expansion));
+        let (Covariance { centre, coefficient, .. }, [zero, value]) =
+            (&graph.covariances[process], graph.summand(expansion));
+        let mut unchanging = graph.reachable(&[value], |id| {
+            !graph.reads(id, Reads::CENTRE) || self.given.contains_key(&id)
+        });
+        unchanging.retain(|&id| !graph.reads(id, Reads::CENTRE));
+        code.extend(self.part(
+            vec![Sink::Store { value: zero, place, padded }],
+            &unchanging,
+            &[value],
+        ));
+
+        let record = self.given[coefficient];
+        let operands = [Place { offset: 0, ..record }, record, record, record];
+        let fetch = |first| System {
+            task: Task::Fetch { first },
+            size: graph.width(*centre) + 1,
+            stride: 1,
+        };
+        code.push(Instruction::System { shape: fetch(true), operands });
+        code.push(Instruction::Repeat {
+            body: self.schedule(&[Sink::Add { value, place }]),
+            shape: fetch(false),
+            operands,
+        });
     }
 
     /// From now on, a value is in memory: where a sink wants it, or else in scratch. Also says
@@ -117,7 +156,7 @@ impl Parts<'_> {
             self.given.remove(&value);
             sinks.push(Sink::Store { value, place, padded });
         }
-        let code = self.straight(&sinks);
+        let code = self.schedule(&sinks);
         self.given.extend(kept.into_iter().map(|(value, (place, _))| (value, place)));
         code
     }

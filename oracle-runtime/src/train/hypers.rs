@@ -1,0 +1,221 @@
+//! Where the hyperparameters start that a model leaves out.
+
+use std::f64::consts::TAU;
+
+use oracle_abi::{Method, Role};
+
+use super::scaling::spread;
+use super::{inducing, moments};
+use crate::Real;
+use crate::data::Sheet;
+use crate::engine::Engine;
+use crate::optimise::Objective;
+use crate::process::Cloud;
+use crate::real::narrow;
+
+/// Starts are chosen from at most this many points.
+pub const MOST_POINTS: usize = 8000;
+/// The noise starts at this share of the labels' deviation.
+const NOISE: f64 = 0.3;
+/// Up to this many labels, training tries more starts than one.
+const FEW_LABELS: usize = 1000;
+
+/// What a process will see.
+pub struct Sample {
+    pub arguments: Cloud,
+    /// Empty if it has none.
+    pub labels: Vec<f64>,
+    /// The level of its values, and their spread around it.
+    pub level: (f64, f64),
+}
+
+impl Sample {
+    /// Keeps some of the points that are finite, or else one at 0.
+    pub fn new(mut columns: Vec<Vec<f64>>, has_labels: bool, level: (f64, f64)) -> Sample {
+        let mut kept: Vec<usize> = (0..columns[0].len())
+            .filter(|&at| columns.iter().all(|column| column[at].is_finite()))
+            .collect();
+        // Each argument keeps its extremes, and a stride that is no whole number keeps periods out.
+        if kept.len() > MOST_POINTS {
+            let extremes = columns.iter().flat_map(|column| {
+                let order = |a: &&usize, b: &&usize| column[**a].total_cmp(&column[**b]);
+                [kept.iter().min_by(order), kept.iter().max_by(order)]
+            });
+            let drawn = (0..MOST_POINTS as u32).map(|at| {
+                &kept[(f64::from(sobol_burley::sample(at, 0, 0)) * kept.len() as f64) as usize
+                    % kept.len()]
+            });
+            kept = extremes.flatten().chain(drawn).copied().collect();
+        }
+        columns.iter_mut().for_each(|column| {
+            *column = if kept.is_empty() {
+                vec![0.0]
+            } else {
+                kept.iter().map(|&at| column[at]).collect()
+            }
+        });
+        Sample {
+            labels: if has_labels { columns.pop().unwrap_or_default() } else { Vec::new() },
+            arguments: columns,
+            level,
+        }
+    }
+
+    pub fn of_labels<T: Real>(engine: &mut Engine<T>, process: usize, values: &[f64]) -> Sample {
+        let (mut rows, described) = (
+            engine.labelled_rows(process, &narrow(values)),
+            &engine.binding.model.processes[process],
+        );
+        let learns_mean = described.hypers.iter().any(|hyper| hyper.role == Role::Mean);
+        let labels: Vec<f64> = rows
+            .label
+            .iter()
+            .zip(&rows.mean)
+            .map(|(label, mean)| if learns_mean { *label } else { label - mean })
+            .collect();
+        let found @ (mean, deviation) = moments(labels.iter().copied()).unwrap_or((0.0, 1.0));
+        let level = match described.method {
+            Method::Classifier => (0.0, 2.0),
+            _ if learns_mean => (mean, spread(found)),
+            _ => (0.0, spread((0.0, mean.hypot(deviation)))),
+        };
+        rows.arguments.push(labels);
+        Sample::new(rows.arguments, true, level)
+    }
+}
+
+/// Sets the hyperparameters that `is_free` names, and a process's scales.
+pub fn start<T: Real>(
+    engine: &mut Engine<T>,
+    place: usize,
+    sample: &Sample,
+    (values, scales): (&mut [f64], &mut [f64]),
+    is_free: &dyn Fn(&str) -> bool,
+) {
+    let model = engine.binding.model;
+    let (process, (level, size)) = (&model.processes[place], sample.level);
+    if process.inducing > 0 {
+        let points = inducing::place(&sample.arguments, process.inducing).concat();
+        scales[process.points..][..points.len()].copy_from_slice(&points);
+    }
+    let sheet = Sheet::of_columns(sample.arguments.clone(), sample.arguments[0].len());
+    let features = engine.evaluate(
+        &model.program.processes[place].features,
+        Some(&sheet),
+        &narrow(values),
+        &[],
+    );
+    let mut starts = Vec::new();
+    for hyper in &process.hypers {
+        let (own, parameter) =
+            (&features[hyper.features.clone()], &model.parameters[hyper.parameter]);
+        let moments = |axis: &Vec<f64>| moments(axis.iter().copied()).unwrap_or((0.0, 1.0));
+        let norm = || {
+            spread((
+                0.0,
+                own.iter()
+                    .map(moments)
+                    .fold(0.0, |norm: f64, (mean, deviation)| norm.hypot(mean).hypot(deviation)),
+            ))
+        };
+        // Equal summands would stay equal.
+        let finer = 0.3f64.powi(hyper.summand as i32);
+        let start = |element: usize| match hyper.role {
+            Role::Length => finer * spread(moments(&own[element])) * (own.len() as f64).sqrt(),
+            Role::Period => {
+                period(&own[element], &sample.labels).unwrap_or(spread(moments(&own[element])))
+            }
+            Role::Scale => finer.sqrt() * size,
+            Role::Slope => size / norm(),
+            Role::Gain => norm().recip(),
+            Role::Shape => 1.0,
+            Role::Noise => NOISE * size,
+            Role::Mean => level,
+        };
+        let own: Vec<f64> = (0..parameter.width()).map(start).collect();
+        if is_free(&parameter.name) {
+            values[parameter.offset..][..own.len()].copy_from_slice(&own);
+        }
+        starts.extend(own);
+    }
+    if let Method::Unlabelled { prior, .. } = process.method {
+        scales[prior + 1..][..starts.len()].copy_from_slice(&starts);
+    }
+}
+
+/// The period at which the labels, less their trend, swing most.
+fn period(axis: &[f64], labels: &[f64]) -> Option<f64> {
+    let ((centre, deviation), (level, _)) =
+        (moments(axis.iter().copied())?, moments(labels.iter().copied())?);
+    let points = axis.iter().zip(labels).map(|(x, y)| (x - centre, y - level));
+    let slope = points.clone().map(|(x, y)| x * y).sum::<f64>()
+        / (deviation * deviation * axis.len() as f64);
+    let span = deviation * 12f64.sqrt();
+    let power = |cycles: f64| {
+        let waves =
+            points.clone().map(|(x, y)| ((TAU * cycles * x / span).sin_cos(), y - slope * x));
+        let (sine, cosine) = waves
+            .fold((0.0, 0.0), |sums, ((sine, cosine), y)| (sums.0 + y * sine, sums.1 + y * cosine));
+        (cycles, f64::hypot(sine, cosine))
+    };
+    let strongest = |cycles: &mut dyn Iterator<Item = f64>| {
+        cycles.map(power).max_by(|a, b| a.1.total_cmp(&b.1)).map(|(cycles, _)| cycles)
+    };
+    let rough =
+        strongest(&mut (6..(2 * axis.len()).min(2000)).map(|quarters| 0.25 * quarters as f64))?;
+    strongest(&mut (-25..=25).map(|step| rough + 0.01 * f64::from(step)))
+        .map(|cycles| span / cycles)
+        .filter(|period| period.is_normal())
+}
+
+/// The evidence has several maxima: short lengths may explain what long ones leave as noise. Returns
+/// the starts that are worth training from.
+pub fn variations<T: Real>(engine: &mut Engine<T>, start: &[f64]) -> Vec<Vec<f64>> {
+    let model = engine.binding.model;
+    let hypers = || {
+        model
+            .processes
+            .iter()
+            .filter(|process| process.has_labels())
+            .flat_map(|process| &process.hypers)
+    };
+    let varied = |length: f64, noise: f64| {
+        let mut values = start.to_vec();
+        for hyper in hypers() {
+            let factor = match hyper.role {
+                Role::Length => length,
+                Role::Noise => noise,
+                _ => 1.0,
+            };
+            let parameter = &model.parameters[hyper.parameter];
+            values[parameter.offset..][..parameter.width()]
+                .iter_mut()
+                .for_each(|value| *value *= factor);
+        }
+        values
+    };
+    let mut all = vec![start.to_vec()];
+    if !model.settings.optimizer.is_empty() || varied(2.0, 1.0) == start {
+        return all;
+    }
+    let mut scored: Vec<(f64, Vec<f64>)> = Vec::new();
+    for length in [3.0, 1.0, 0.3, 0.1, 0.03] {
+        let own = [1.0, 0.1]
+            .map(|noise| varied(length, noise))
+            .into_iter()
+            .filter_map(|values| Some((engine.value(&values)?, values)));
+        scored.extend(own.min_by(|a, b| a.0.total_cmp(&b.0)));
+    }
+    scored.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let wanted = if engine.labels().all(|count| count <= FEW_LABELS) { 3 } else { 1 };
+    all.splice(
+        0..0,
+        scored
+            .into_iter()
+            .map(|(_, values)| values)
+            .filter(|values| values != start || wanted == 1)
+            .take(wanted.min(2)),
+    );
+    all.truncate(wanted);
+    all
+}
