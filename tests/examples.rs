@@ -110,6 +110,43 @@ fn radicals() {
     assert_learns(&rates, &[1.0, 1.5, 2.7], |m| 2e4 / (1.0 + 0.5 * m));
 }
 
+fn pairs(csv: &str) -> Vec<[f64; 2]> {
+    let pair =
+        |line: &str| line.split_once(',').map(|(a, b)| [a, b].map(|cell| cell.parse().unwrap()));
+    csv.lines().skip(1).map(|line| pair(line).unwrap()).collect()
+}
+
+#[test]
+fn mauna_loa() {
+    let (forecast, measured) =
+        (pairs(&run("mauna-loa").1), pairs(include_str!("../examples/mauna-loa/from-1995.csv")));
+    assert!(forecast.len() == measured.len() && forecast[0][1] < 0.5 && forecast[80][1] > 1.0);
+    for ([mean, deviation], [year, co2]) in forecast.into_iter().zip(measured) {
+        assert!(
+            (mean - co2).abs() < 4.0 * deviation + 0.5,
+            "{year}: {mean} and {deviation}, but {co2}"
+        );
+    }
+}
+
+#[test]
+fn batch() {
+    for (c, [rate, deviation]) in [0.5, 1.0, 2.0].into_iter().zip(pairs(&run("batch").1)) {
+        let truth = 0.9 * c / (0.4 + c + c * c / 1.5);
+        assert!(
+            (rate - truth).abs() < 4.0 * deviation && deviation < 0.02,
+            "{rate} and {deviation}, but {truth}"
+        );
+    }
+}
+
+#[test]
+fn heater() {
+    assert!(
+        matches!(run("heater").0.summary.test[0].scores, Scores::Numbers { rmse: Some(rmse), .. } if rmse < 0.012)
+    );
+}
+
 #[test]
 fn classifier() {
     let (fit, predictions) = run("classifier");

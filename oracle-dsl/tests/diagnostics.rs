@@ -97,10 +97,24 @@ faults! {
         "unknown a = 1; unknown b = a; equation a = 1; equation b = 1;"
         "input x; unknown a = 1; equation diff(a * x, x) = 1;"
         "param k = 1; input x; let r = k * x; output y = k * r; minimize mse(r);";
+    processes:
+        "input x; learn f(x) = gp(es()); output y = f(x);"
+        "input x; learn f(x) = gp(se(lenght = 1)); output y = f(x);"
+        "input x; learn f(x) = gp(se(2)); output y = f(x);"
+        "input x; learn f(x) = gp(se(length = [1, 2])); output y = f(x);"
+        "input x; learn f(x) = gp(se() - se()); output y = f(x);"
+        "input x; learn f(x) = dense(2) |> gp(se()); output y = f(x);"
+        "input x; kernel k(a, b) = a; learn f(x) = gp(k()); output y = f(x);"
+        "input x; param k = 1; learn f(x) = gp(se()); output y = k * f(x); minimize -evidence(f);"
+        "input x; learn f(x) = gp(se()); output y = f(x); minimize mse(y) - evidence(f);"
+        "input x; learn f(x) = gp(se()); output y = f(x); minimize l2(f);";
+    recurrent:
+        "input x; learn f(x) = lstm(2, relu); output y = f(x)[0];"
+        "input x; learn f(x) = gru(1); output y = diff(f(x), x);"
+        "learn f(x) = gru(1); minimize mean(f(s) for s in [0, 1]);";
     unsupported:
         "require 1 < 2;"
         "learn f(x) = dense(1) where increasing(x);"
-        "learn f(x) = gp(se());"
         "train { folds = 5; }"
         "const width = choose(8, 16);";
 }

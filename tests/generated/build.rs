@@ -6,6 +6,22 @@ mod programs;
 /// It gives least squares one minimum on so few rows.
 const RIDGE: &str = "minimize 30 * (l2(f) + l2(g) + l2(w) + (a - 0.5)^2 + (b - 0.5)^2);";
 
+/// What the random models lack, each with its settings.
+const WRITTEN: [(&str, &str); 3] = [
+    (
+        "learn f(x, v) = lstm(3) |> gru(2) |> dense(1); output y = f(x, v) + z; minimize huber(y, 9);",
+        "experiment = \"run\";",
+    ),
+    (
+        "param k = 0.8; learn f(a, b) = gp(matern52() * periodic(a, period = 3)); let e = f(k * x, z); output y = e; output slope = diff(e, z);",
+        "",
+    ),
+    (
+        "time t; state y = x; learn f(a, b) = gp(se(), inducing = 6); der(y) = f(y, z) - y; output y; minimize huber(y, 9);",
+        "experiment = \"run\";",
+    ),
+];
+
 fn main() -> std::io::Result<()> {
     let precision = |seed: u64| if seed % 3 == 2 { "f32" } else { "f64" };
     let statics = (0..5)
@@ -18,10 +34,15 @@ fn main() -> std::io::Result<()> {
             "experiment = \"run\"; solver = rk4(steps = 2);",
         )
     });
+    let written =
+        WRITTEN.map(|(model, settings)| (format!("input x, z, v[5]; {model}"), "f64", settings));
     let (mut macros, mut list) = (String::new(), String::new());
-    for (place, (model, precision, settings)) in statics.chain(dynamics).enumerate() {
+    let random = statics
+        .chain(dynamics)
+        .map(|(model, precision, settings)| (model + RIDGE, precision, settings));
+    for (place, (model, precision, settings)) in random.chain(written).enumerate() {
         let text = format!(
-            "model Random{place};\n{model}{RIDGE}\ntrain {{ split = none; precision = {precision}; {settings} }}"
+            "model Random{place};\n{model}\ntrain {{ split = none; precision = {precision}; {settings} }}"
         );
         macros += &format!("ml_oracle::oracle! {{\n{text}\n}}\n");
         list += &format!("({text:?}, Random{place}::new().executable().clone()),\n");

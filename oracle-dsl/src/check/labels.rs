@@ -14,6 +14,10 @@ use crate::graph::{Id, Leaf, Reads};
 /// Without labels, nothing else holds a hyperparameter: its logarithm has this deviation around its start.
 const HYPER_DEVIATION: f64 = 0.5;
 
+/// A classifier's learned mean stays within this. Where classes separate, Laplace's approximation would
+/// otherwise drive it, and the scale with it, into the hundreds.
+const MOST_LOGIT: f64 = 7.0;
+
 impl<'a> Checker<'a> {
     pub(super) fn evidence(&mut self, expr: &'a Expr) -> Result<Id> {
         let ExprKind::Name(name) = &expr.kind else {
@@ -143,7 +147,13 @@ impl<'a> Checker<'a> {
             (self.measurements(label), self.graph.is_zero(noise) && !is_class);
         let described = &mut self.model.processes[process];
         (described.needs, described.interpolates) = (needs, interpolates);
-        described.method = if is_class { Method::Classifier } else { described.method };
+        if is_class {
+            described.method = Method::Classifier;
+            for hyper in described.hypers.iter().filter(|hyper| hyper.role == Role::Mean) {
+                let mean = &mut self.model.parameters[hyper.parameter];
+                (mean.lower, mean.upper) = (-MOST_LOGIT, MOST_LOGIT);
+            }
+        }
         Ok(())
     }
 

@@ -29,19 +29,19 @@ impl Inference {
         let Inference {
             rows,
             factor,
-            matrices: [kernel, scratch],
+            matrices: [kernel, _],
             vectors: [coefficients, probabilities],
             ..
         } = self;
         let size = rows.len();
-        make_room([&mut factor.lower, kernel, scratch], size)?;
+        make_room([&mut factor.lower, kernel], size)?;
         pairs.triangle(&rows.arguments, kernel);
         // `B` alone could hide a kernel that is no covariance.
         factor.factorise(super::Factor::steady(T::EPSILON), T::EPSILON, |matrix| {
             matrix.copy_from(&*kernel)
         })?;
         factor.jitter = 0.0;
-        mirror(kernel);
+        mirror(kernel.as_mut());
         let posterior = |coefficients: &[f64], shifts: &[f64]| {
             let margins =
                 (0..size).map(|at| (1.0 - 2.0 * rows.label[at]) * (rows.mean[at] + shifts[at]));
@@ -107,12 +107,12 @@ impl Inference {
         let Inference {
             rows,
             factor,
-            matrices: [kernel, scratch],
+            matrices: [kernel, _],
             vectors: [coefficients, probabilities],
             ..
         } = self;
         let (size, inverse) = (rows.len(), &mut factor.lower);
-        invert_in_place(inverse, 1.0, scratch);
+        invert_in_place(inverse);
         let by_mode: Vec<f64> =
             (0..size).map(|at| (1.0 - inverse[(at, at)]) * (probabilities[at] - 0.5)).collect();
         let deviations: Vec<f64> = probabilities.iter().copied().map(deviation).collect();
@@ -120,7 +120,7 @@ impl Inference {
             (column..size)
                 .for_each(|row| inverse[(row, column)] *= deviations[row] * deviations[column]);
         }
-        mirror(inverse);
+        mirror(inverse.as_mut());
         let pulls: Vec<f64> = by_mode
             .iter()
             .zip(times(inverse, &times(kernel, &by_mode)))

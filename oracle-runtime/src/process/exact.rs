@@ -10,10 +10,9 @@ use crate::Real;
 
 impl Inference {
     pub(super) fn exact_evidence<T: Real>(&mut self, pairs: &mut Pairs<T>) -> Result<f64, Fault> {
-        let Inference { rows, factor, matrices: [scratch, _], vectors: [coefficients, _], .. } =
-            self;
+        let Inference { rows, factor, vectors: [coefficients, _], .. } = self;
         let size = rows.len();
-        make_room([&mut factor.lower, scratch], size)?;
+        make_room([&mut factor.lower], size)?;
         factor.factorise(0.0, T::EPSILON, |matrix| {
             pairs.triangle(&rows.arguments, matrix);
             (0..size).for_each(|at| matrix[(at, at)] += rows.noise[at]);
@@ -34,16 +33,14 @@ impl Inference {
         sums: &mut [T],
         slopes: &mut Rows,
     ) {
-        let Inference { rows, factor, matrices: [scratch, _], vectors: [coefficients, _], .. } =
-            self;
+        let Inference { rows, factor, vectors: [coefficients, _], .. } = self;
         let cotangent = &mut factor.lower;
-        invert_in_place(cotangent, -0.5 * weight, scratch);
+        invert_in_place(cotangent);
         for (column, own) in coefficients.iter().enumerate() {
-            let share = 0.5 * weight * own;
             cotangent.col_as_slice_mut(column)[column..]
                 .iter_mut()
                 .zip(&coefficients[column..])
-                .for_each(|(entry, other)| *entry += share * other);
+                .for_each(|(entry, other)| *entry = 0.5 * weight * (own * other - *entry));
         }
         through_jitter(cotangent, factor.jitter);
         for (at, own) in coefficients.iter().enumerate() {

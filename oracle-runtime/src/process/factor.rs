@@ -2,7 +2,8 @@
 
 use faer::dyn_stack::{MemBuffer, MemStack};
 use faer::linalg::cholesky::llt::factor::{cholesky_in_place, cholesky_in_place_scratch};
-use faer::linalg::matmul::triangular::{BlockStructure, matmul};
+use faer::linalg::matmul::matmul;
+use faer::linalg::matmul::triangular::{self, BlockStructure};
 use faer::linalg::triangular_inverse::invert_lower_triangular;
 use faer::linalg::triangular_solve::{
     solve_lower_triangular_in_place, solve_upper_triangular_in_place,
@@ -93,25 +94,67 @@ pub fn inverted(lower: &Mat<f64>) -> Mat<f64> {
     inverse
 }
 
-/// Replaces a factor by `weight` times the inverse of its matrix.
-pub fn invert_in_place(lower: &mut Mat<f64>, weight: f64, scratch: &mut Mat<f64>) {
-    use BlockStructure::{TriangularLower, TriangularUpper};
-    invert_lower_triangular(scratch.as_mut(), lower.as_ref(), Par::Seq);
-    matmul(
-        lower,
-        TriangularLower,
-        Accum::Replace,
-        scratch.transpose(),
-        TriangularUpper,
-        scratch.as_ref(),
-        TriangularLower,
-        weight,
-        Par::Seq,
-    );
+/// Replaces a factor by the whole inverse of its matrix.
+///
+/// Takahashi's recurrence gives each block of columns from the inverse beyond it, by one plain product.
+/// That needs no second matrix, and is faster than two triangular ones.
+pub fn invert_in_place(matrix: &mut Mat<f64>) {
+    let size = matrix.nrows();
+    // A multiple of the height of faer's tiles.
+    let length = (size / 20).clamp(1, 192).next_multiple_of(12);
+    let (mut own, mut multipliers) = (Mat::zeros(length, length), Mat::zeros(length, size));
+    let all = BlockStructure::Rectangular;
+    for first in (0..size).step_by(length).rev() {
+        let width = length.min(size - first);
+        let (mut corner, mut right, mut below, beyond) =
+            matrix.get_mut(first.., first..).split_at_mut(width, width);
+        let (mut own, mut multipliers) =
+            (own.get_mut(..width, ..width), multipliers.get_mut(..width, ..below.nrows()));
+        invert_lower_triangular(own.as_mut(), corner.as_ref(), Par::Seq);
+        let upper = own.as_ref().transpose();
+        // For a small triangle, the plain product is the faster.
+        if length > 24 {
+            triangular::matmul(
+                &mut multipliers,
+                all,
+                Accum::Replace,
+                upper,
+                BlockStructure::TriangularUpper,
+                below.as_ref().transpose(),
+                all,
+                -1.0,
+                Par::Seq,
+            );
+        } else {
+            matmul(
+                &mut multipliers,
+                Accum::Replace,
+                upper,
+                below.as_ref().transpose(),
+                -1.0,
+                Par::Seq,
+            );
+        }
+        matmul(&mut right, Accum::Replace, &multipliers, &beyond, 1.0, Par::Seq);
+        below.copy_from(right.as_ref().transpose());
+        matmul(&mut corner, Accum::Replace, upper, &own, 1.0, Par::Seq);
+        triangular::matmul(
+            &mut corner,
+            BlockStructure::TriangularLower,
+            Accum::Add,
+            &multipliers,
+            all,
+            &below,
+            all,
+            1.0,
+            Par::Seq,
+        );
+        mirror(corner);
+    }
 }
 
 /// Copies the lower triangle to the upper.
-pub fn mirror(matrix: &mut Mat<f64>) {
+pub fn mirror(mut matrix: MatMut<f64>) {
     for column in 1..matrix.ncols() {
         (0..column).for_each(|row| matrix[(row, column)] = matrix[(column, row)]);
     }

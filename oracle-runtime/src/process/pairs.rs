@@ -181,7 +181,7 @@ impl<T: Real> Pairs<'_, T> {
         let size = cotangent.nrows();
         if self.stage.states > 0 && !moves.is_empty() {
             // A point stands on both sides of the kernel, with the same effect.
-            mirror(cotangent);
+            mirror(cotangent.as_mut());
             return self.pull(
                 (points, Span::Rows(0..size), points),
                 cotangent,

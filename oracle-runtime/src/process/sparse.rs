@@ -113,7 +113,7 @@ impl Inference {
             });
             loss += own.sum::<f64>() + dot(&scores, &scores) - features.squared_norm_l2();
         }
-        mirror(&mut squares);
+        mirror(squares.as_mut());
         let mut inverse = squares.clone();
         if !cholesky(&mut inverse) {
             return Err(Fault::Indefinite);
@@ -121,8 +121,7 @@ impl Inference {
         forward(&inverse, &mut mean);
         let evidence = 0.5 * (dot(&mean, &mean) - loss) - half_log_determinant(&inverse);
         backward(&inverse, &mut mean);
-        invert_in_place(&mut inverse, 1.0, &mut block.whitener);
-        mirror(&mut inverse);
+        invert_in_place(&mut inverse);
         (self.matrices, self.vectors[0]) = ([squares, inverse], mean);
         Ok(evidence)
     }

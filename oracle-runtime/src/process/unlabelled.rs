@@ -3,8 +3,7 @@
 use faer::Mat;
 
 use super::factor::{
-    Factor, backward, cholesky, forward, invert_in_place, inverted, make_room, mirror,
-    through_jitter,
+    Factor, backward, cholesky, forward, invert_in_place, inverted, make_room, through_jitter,
 };
 use super::{Cloud, Fault, Pairs, Posterior};
 use crate::Real;
@@ -52,12 +51,7 @@ impl Unlabelled {
     /// `precision` is the lower triangle of that of the whitened values.
     pub fn posterior(&self, mut precision: Mat<f64>) -> Option<Posterior> {
         cholesky(&mut precision).then(|| {
-            invert_in_place(
-                &mut precision,
-                1.0,
-                &mut Mat::zeros(self.whitened.len(), self.whitened.len()),
-            );
-            mirror(&mut precision);
+            invert_in_place(&mut precision);
             Posterior::of_whitened(&self.inducing, &self.factor, &self.whitened, Some(precision))
         })
     }
