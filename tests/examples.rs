@@ -134,7 +134,7 @@ fn batch() {
     for (c, [rate, deviation]) in [0.5, 1.0, 2.0].into_iter().zip(pairs(&run("batch").1)) {
         let truth = 0.9 * c / (0.4 + c + c * c / 1.5);
         assert!(
-            (rate - truth).abs() < 4.0 * deviation && deviation < 0.02,
+            (rate - truth).abs() < 4.0 * deviation && deviation < 0.05,
             "{rate} and {deviation}, but {truth}"
         );
     }

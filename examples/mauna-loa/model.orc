@@ -2,7 +2,7 @@
 model MaunaLoa;
 
 input year;
-learn level(t) = gp(se() + se() * periodic(period = 1, scale = 1) + matern32());
+learn level(t) = gp(se() + se() * periodic(period = 1, scale = 1) + matern12());
 output co2 = level(year);
 
 train { data = "until-1995.csv"; }

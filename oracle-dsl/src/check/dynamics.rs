@@ -23,6 +23,7 @@ pub struct Changes {
     next: Vec<Option<Id>>,
     jump: Vec<Option<Id>>,
     pub arrivals: Vec<(Id, Id)>,
+    pub idling: Vec<Id>,
     /// For each state that rows read: the rate, or else the change over one row.
     pub overall: Vec<Id>,
 }
@@ -210,7 +211,7 @@ impl<'a> Checker<'a> {
 
     /// The stages' results.
     pub(super) fn moved(&mut self, changes: Changes, outputs: &[Id]) -> Result<Motion> {
-        let Changes { states, bounds, start, der, next, jump, arrivals, .. } = changes;
+        let Changes { states, bounds, start, der, next, jump, arrivals, idling, .. } = changes;
         let others = start.iter().chain(outputs).chain(der.iter().chain(&next).flatten());
         let others: Vec<Id> = others
             .copied()
@@ -242,7 +243,7 @@ impl<'a> Checker<'a> {
         let Switched { rates, switches, guards, watched } = switches::extract(g, &states, &rates)?;
         let rates = der.iter().any(Option::is_some).then_some(rates);
         let jump = next.iter().chain(&jump).any(Option::is_some).then_some(after);
-        Ok(Motion { states, arrivals, start, rates, jump, switches, guards, watched })
+        Ok(Motion { states, arrivals, idling, start, rates, jump, switches, guards, watched })
     }
 
     /// An input that only jumps read is a dose: where its cell is empty, nothing is given.

@@ -108,6 +108,8 @@ pub struct Motion {
     pub states: Vec<Id>,
     /// The states of recurrent networks, each with its value once it has seen a row.
     pub arrivals: Vec<(Id, Id)>,
+    /// Those of them that may run on after an experiment's end: nothing reads them, and they stay finite.
+    pub idling: Vec<Id>,
     pub start: Vec<Id>,
     pub rates: Option<Vec<Id>>,
     pub jump: Option<Vec<Id>>,

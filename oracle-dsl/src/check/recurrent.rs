@@ -100,11 +100,16 @@ impl Checker<'_> {
             let mut states = Vec::new();
             for (number, layer) in self.networks[function].layers.clone().iter().enumerate() {
                 for name in layer.states() {
-                    states.push(self.recurrent_state(
+                    let state = self.recurrent_state(
                         &format!("{stem}.{number}.{name}"),
                         layer.units,
                         span,
-                    )?);
+                    )?;
+                    states.push(state);
+                    // Without a time, every leg ends at a row.
+                    changes.idling.extend(
+                        (self.model.time.is_none() && layer.activation.is_none()).then_some(state),
+                    );
                 }
             }
             // The survey has no hidden states. Two rows from rest let a fit's probes see every weight.

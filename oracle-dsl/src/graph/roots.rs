@@ -63,8 +63,20 @@ impl Graph {
     fn iterate(&mut self, block: Block, guess: Id) -> Id {
         let is_open = |id| self.reads(id, Reads::UNKNOWN);
         let mut operands = self.reachable(&[block.residual], |id| !is_open(id));
+        let process_of = |&id: &Id| match *self.op(id) {
+            Op::Expansion { process, arguments, .. } if is_open(id) => {
+                Some((process, self.width(arguments)))
+            }
+            _ => None,
+        };
+        let processes: Vec<(usize, usize)> = operands.iter().filter_map(process_of).collect();
         operands.retain(|&id| !is_open(id) && self.as_number(id).is_none());
         operands.insert(0, guess);
+        // No node stands for a posterior, so its value at the origin does.
+        for (process, arity) in processes {
+            let origin = self.numbers(0.0, arity);
+            operands.push(self.expansion(process, 0, origin));
+        }
         let iterate = self.intern(Op::Iterate(block.first, operands.into()), block.leaves.len());
         if !self.systems.contains_key(&iterate) {
             let open = [block.residual, self.magnitude(block.residual), self.jacobian(&block)];

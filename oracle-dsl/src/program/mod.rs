@@ -195,7 +195,8 @@ impl Assembler<'_> {
             let (moved, counted) =
                 (self.graph.substitute(then, &motion.arrivals), self.graph.leaf(Leaf::Counted, 1));
             let where_counted = |(&moved, &state)| {
-                let value = self.graph.select(counted, moved, state);
+                let idles = !is_control && motion.idling.contains(&state);
+                let value = if idles { moved } else { self.graph.select(counted, moved, state) };
                 // The stepper stops at once at one that is not.
                 if is_control { value } else { self.graph.mark(Mark::Finite, value) }
             };

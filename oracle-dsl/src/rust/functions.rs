@@ -68,12 +68,19 @@ fn lengths(model: &Model, function: &Function, body: &[Instruction]) -> TokenStr
         let (name, length) = (buffer(kind), Literal::usize_unsuffixed(length + SLACK));
         quote!(let #name = &mut #name[..#length];)
     };
-    all.into_iter()
-        .filter(|(kind, _)| {
-            used.contains(kind) && !(function.many_frames && *kind == Buffer::Frame)
-        })
-        .map(cut)
-        .collect()
+    // The centres of processes follow the shared values.
+    let is_longer = |kind: Buffer| match kind {
+        Buffer::Frame => function.many_frames,
+        Buffer::Shared => fetches(body),
+        Buffer::Work | Buffer::Sums => false,
+    };
+    all.into_iter().filter(|&(kind, _)| used.contains(&kind) && !is_longer(kind)).map(cut).collect()
+}
+
+fn fetches(body: &[Instruction]) -> bool {
+    body.iter().any(|instruction| {
+        matches!(instruction, Instruction::Repeat { body, shape, .. } if shape.task != Task::Iterate || fetches(body))
+    })
 }
 
 fn instructions(

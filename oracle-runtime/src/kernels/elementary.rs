@@ -103,10 +103,18 @@ impl<S: Simd, T: Real, const N: usize> Pack<S, T, N> {
         weight.mul_add(sum, odd) / weight.mul_add(sum, even)
     }
 
+    /// `1 / (1 + exp(-x))` with one division. Both its sides are scaled down, so that neither overflows.
     #[inline(always)]
     pub fn sigmoid(self) -> Self {
-        let small = (-self.abs()).exp();
-        self.if_below(self.splat(0.0), small, self.splat(1.0)) / (small + 1.0)
+        let (digits, down) = (f64::from(T::FRACTION_BITS) + 4.0, T::FRACTION_BITS + 12);
+        let x = self.clamp(-(T::MAX_EXPONENT as f64 + digits) * LN_2, digits * LN_2);
+        let rounder = Self::EXPONENT_ROUNDER - f64::from(down);
+        let rounded = x.mul_add(x.splat(-LOG2_E), x.splat(rounder));
+        let n = rounded - rounder;
+        let r = n.mul_add(x.splat(Self::LN_2_LOW), n.mul_add(x.splat(Self::LN_2_HIGH), x));
+        let (even, odd) = (r * 0.5).rational();
+        let one = (even + odd) * ((1u128 << down) as f64).recip();
+        one / rounded.shift_bits_left(T::FRACTION_BITS).mul_add(even - odd, one)
     }
 
     #[inline(always)]

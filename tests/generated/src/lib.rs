@@ -27,7 +27,7 @@ mod tests {
         for (seed, (text, mut generated)) in (0..).zip(crate::all()) {
             let mut compiled = ml_oracle::compile(text).unwrap();
             if seed % 3 == 1 {
-                let stiff = Solver::Stiff { rtol: None, atol: None };
+                let stiff = Solver::Stiff { rtol: Some(1e-3), atol: Some(1e-4) };
                 [&mut compiled, &mut generated]
                     .into_iter()
                     .for_each(|model| model.settings_mut().solver = stiff);
