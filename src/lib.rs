@@ -46,8 +46,8 @@ pub use oracle_macros::oracle;
 #[doc(hidden)]
 pub use oracle_runtime::glue;
 pub use oracle_runtime::{
-    Cells, Classes, Column, Descent, Doubt, Error, Estimate, Evaluation, Executable, Fit, Init,
-    Jacobians, Matrix, Metric, Model, Names, Optimizer, Parameters, Predictions, Predictor,
+    Cells, Classes, Column, Descent, Doubt, Error, Estimate, Evaluation, Executable, Finding, Fit,
+    Init, Jacobians, Matrix, Metric, Model, Names, Optimizer, Parameters, Predictions, Predictor,
     Progress, Record, Scores, Settings, Solver, StageReport, Summary, Table, Tensor, Trained,
-    Training, Values,
+    Training, Values, Verdict,
 };

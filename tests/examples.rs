@@ -12,18 +12,23 @@ const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 /// Runs an example's commands on a copy. Returns its fit, and what the last command printed.
 fn run(example: &str) -> (Fit, String) {
+    let (fit, mut printed) = run_all(example);
+    (fit, printed.pop().unwrap())
+}
+
+fn run_all(example: &str) -> (Fit, Vec<String>) {
     let (scratch, folder) = (tempfile::tempdir().unwrap(), Path::new("examples").join(example));
     fs::create_dir_all(scratch.path().join(&folder)).unwrap();
     for entry in fs::read_dir(Path::new(ROOT).join(&folder)).unwrap().map(Result::unwrap) {
         fs::copy(entry.path(), scratch.path().join(&folder).join(entry.file_name())).unwrap();
     }
-    let mut printed = String::new();
+    let mut printed = Vec::new();
     for command in fs::read_to_string(scratch.path().join(&folder).join("README.md"))
         .unwrap()
         .lines()
         .filter_map(|line| line.strip_prefix("orc "))
     {
-        printed = stdout(scratch.path(), &command.split(' ').collect::<Vec<_>>());
+        printed.push(stdout(scratch.path(), &command.split(' ').collect::<Vec<_>>()));
     }
     (Fit::load(scratch.path().join(folder).join("model.fit")).unwrap(), printed)
 }
@@ -53,7 +58,7 @@ fn every_example_has_a_test() {
         .filter(|entry| entry.path().is_dir());
     for folder in folders {
         assert!(
-            include_str!("examples.rs").contains(&format!("run({:?})", folder.file_name())),
+            include_str!("examples.rs").contains(&format!("({:?})", folder.file_name())),
             "{folder:?}"
         );
     }
@@ -66,7 +71,7 @@ fn bioreactor() {
     for (s, rate) in
         column(include_str!("../examples/bioreactor/substrate.csv")).into_iter().zip(column(&rates))
     {
-        assert_close(rate, 0.7 * s / (1.2 + s + s * s / 12.0), 0.05);
+        assert_close(rate, 0.45 * (1.0 - (-s / 2.0).exp()), 0.05);
     }
 }
 
@@ -176,4 +181,19 @@ fn the_models_in_the_docs_compile() {
         .collect();
     assert!(models.contains(&include_str!("../examples/bioreactor/model.orc")));
     models.into_iter().for_each(|model| drop(common::compile(model)));
+}
+
+#[test]
+fn growth() {
+    let printed = run_all("growth").1;
+    let (free, constrained) = (column(&printed[2]), column(&printed[3]));
+    [free[1], constrained[1]].into_iter().for_each(|rate| assert_close(rate, 1.5 / 3.8, 0.03));
+    assert!(free[4] > 2.0 && (0.4..0.7).contains(&constrained[4]), "{free:?}, {constrained:?}");
+}
+
+#[test]
+fn lyapunov() {
+    let printed = run_all("lyapunov").1;
+    assert!(column(&printed[1]).is_sorted_by(|before, after| before > after && *after > 0.0));
+    assert_eq!(printed[2].matches("proved").count(), 2);
 }

@@ -4,6 +4,7 @@
 mod columns;
 mod common;
 #[path = "common/programs.rs"]
+#[allow(dead_code, reason = "the other models serve other tests")]
 mod programs;
 
 use columns::{INPUTS, OUTPUTS, columns};

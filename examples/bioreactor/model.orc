@@ -10,7 +10,8 @@ state X = first(X);
 state S = first(S);
 state V = 1;
 
-learn mu(s in [0, 16]) = dense(8, tanh) |> dense(1);
+learn mu(s in [0, 16]) = dense(8, tanh) |> dense(1)
+    where increasing(s), bounded(0, 2), mu(0) == 0;
 
 der(X) = mu(S) * X - F / V * X;
 der(S) = -mu(S) * X / Y + F / V * (S_in - S);

@@ -143,12 +143,13 @@ fn call(callee: Word, pair: Pair, depth: usize) -> Result<Call> {
         let value = expression(parts.required(Rule::expression), depth)?;
         call.arguments.push(Argument { label, value });
     }
-    if let Some(ranges) = parts.optional(Rule::ranges) {
-        for range in Children::of(ranges).all(Rule::range) {
-            call.ranges.push(formal(range, depth)?);
-        }
-    }
-    Ok(call)
+    Ok(Call { ranges: ranges(&mut parts, depth)?, ..call })
+}
+
+/// What follows a `for`, if there is one.
+pub fn ranges(parts: &mut Children, depth: usize) -> Result<Vec<Formal>> {
+    let Some(ranges) = parts.optional(Rule::ranges) else { return Ok(Vec::new()) };
+    Children::of(ranges).all(Rule::range).map(|range| formal(range, depth)).collect()
 }
 
 pub fn formal(pair: Pair, depth: usize) -> Result<Formal> {

@@ -1,7 +1,7 @@
 //! Statements, from parsed rules.
 
-use crate::expression::{bounds, expression, formal};
-use crate::pairs::{Children, Pair, name, string};
+use crate::expression::{bounds, expression, formal, ranges};
+use crate::pairs::{Children, Pair, string};
 use crate::*;
 
 type Result<T> = std::result::Result<T, SyntaxError>;
@@ -49,7 +49,14 @@ pub fn read(statement: Pair, into: &mut Vec<Statement>) -> Result<()> {
             state: parts.name(),
             value: own_expression(&mut parts)?,
         }),
-        _ => Statement::Reserved(name(&parts.required(Rule::reserved_word))),
+        _ => {
+            let (condition, ranges) = (own_expression(&mut parts)?, ranges(&mut parts, 0)?);
+            let last = ranges
+                .last()
+                .and_then(|last| last.range.as_ref())
+                .map_or(condition.span, |range| range.span);
+            Statement::Require(Require { span: condition.span.to(last), condition, ranges })
+        }
     };
     into.push(statement);
     Ok(())

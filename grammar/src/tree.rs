@@ -49,8 +49,15 @@ pub enum Statement {
     Minimize(Expr),
     /// A line of the `train` block.
     Setting(Definition),
-    /// A statement that starts with a reserved word.
-    Reserved(Word),
+    Require(Require),
+}
+
+#[derive(Debug)]
+pub struct Require {
+    pub condition: Expr,
+    pub ranges: Vec<Formal>,
+    /// From the condition to the last range.
+    pub span: Span,
 }
 
 #[derive(Debug)]

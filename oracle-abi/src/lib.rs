@@ -4,6 +4,7 @@
 #![forbid(unsafe_code)]
 
 mod call;
+mod constraint;
 mod kernel;
 mod model;
 mod process;
@@ -11,6 +12,7 @@ mod program;
 mod settings;
 
 pub use call::*;
+pub use constraint::*;
 pub use kernel::*;
 pub use model::*;
 pub use process::*;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Process, Program, Settings};
+use crate::{Construction, Process, Program, Settings, Sign};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Model {
@@ -54,11 +54,22 @@ pub struct Parameter {
     #[serde(with = "bound")]
     pub upper: f64,
     pub per: Option<Per>,
+    /// What a `where` needs of each weight, if anything.
+    pub signs: Vec<Sign>,
 }
 
 impl Parameter {
     pub fn width(&self) -> usize {
         self.shape.iter().product()
+    }
+
+    pub fn bounds(&self, element: usize) -> [f64; 2] {
+        match self.signs.get(element) {
+            None | Some(Sign::Any) => [self.lower, self.upper],
+            Some(Sign::Plus) => [0.0, self.upper],
+            Some(Sign::Minus) => [self.lower, 0.0],
+            Some(Sign::Zero) => [0.0; 2],
+        }
     }
 
     /// Whether it belongs to a learned function.
@@ -107,6 +118,7 @@ pub struct Learned {
     pub behind_equations: bool,
     pub ending: Ending,
     pub kind: LearnedKind,
+    pub construction: Option<Construction>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -136,17 +148,23 @@ impl Learned {
 
     /// Where its centres, factors, offsets and sizes lie among the scales.
     pub fn scale_places(&self) -> [Range<usize>; 4] {
-        let (arguments, results) = (self.scales, self.scales + 2 * self.arity());
-        let part = |start: usize, place: usize, length: usize| {
-            start + place * length..start + (place + 1) * length
-        };
-        [
-            part(arguments, 0, self.arity()),
-            part(arguments, 1, self.arity()),
-            part(results, 0, self.width),
-            part(results, 1, self.width),
-        ]
+        runs(self.scales, [self.arity(), self.arity(), self.width, self.width])
     }
+
+    /// Where the [scales of its construction](Construction::scales) lie.
+    pub fn construction_places(&self) -> Option<[Range<usize>; 4]> {
+        Some(runs(
+            self.construction.as_ref()?.scales,
+            [self.width, self.width, self.arity(), self.arity()],
+        ))
+    }
+}
+
+fn runs(mut end: usize, lengths: [usize; 4]) -> [Range<usize>; 4] {
+    lengths.map(|length| {
+        end += length;
+        end - length..end
+    })
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

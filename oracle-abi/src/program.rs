@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{FunctionId, ProcessStages};
+use crate::{FunctionId, ProcessStages, Requirement};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Program {
@@ -45,6 +45,7 @@ pub struct Program {
     /// Each learned function, on columns that are its arguments.
     pub learned: Vec<Stage>,
     pub processes: Vec<ProcessStages>,
+    pub requirements: Vec<Requirement>,
 }
 
 /// How long the buffers of a call must be, before their [slack](crate::SLACK). One that is not
@@ -170,6 +171,9 @@ pub enum Points {
     Box(Vec<[f64; 2]>),
     /// The groups of the parameter at this place.
     Groups(usize),
+    /// Those at which training enforces the requirement at this place. After the variables, each has
+    /// a target for every number of the slack, and then the weight of every shortfall.
+    Required(usize),
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

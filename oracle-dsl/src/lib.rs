@@ -9,6 +9,7 @@
 mod check;
 mod diagnostic;
 mod differentiate;
+mod enclose;
 mod graph;
 pub mod limits;
 pub mod loops;
@@ -57,7 +58,7 @@ pub fn compile(source: &str, options: &Options) -> Result<Compiled, Diagnostics>
 
 fn pipeline(source: &str, options: &Options) -> Result<Compiled, Diagnostics> {
     let tree = oracle_grammar::parse(source).map_err(|e| Diagnostic::syntax(source, e))?;
-    let (mut model, mut equations) = check::check(&tree.statements, options)?;
+    let (mut model, mut equations) = check::check(source, &tree.statements, options)?;
     let bodies = program::assemble(&mut model, &mut equations);
     if model
         .program

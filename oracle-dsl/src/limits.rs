@@ -24,6 +24,9 @@ pub const PROCESS_ARGUMENTS: usize = 1000;
 pub const INDUCING: usize = 2000;
 /// The partial derivatives of a process that a `diff` and its own derivative need.
 pub const PROCESS_DERIVATIVES: usize = 10_000;
+/// The numbers that one `require` compares, and the constraints of one function.
+pub const REQUIRED: usize = 256;
+pub const CONSTRAINTS: usize = 64;
 /// The ranges of a box.
 pub const DIMENSIONS: usize = 64;
 /// The points in a box.

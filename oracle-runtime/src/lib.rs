@@ -21,6 +21,7 @@ mod process;
 mod real;
 mod roots;
 mod train;
+mod verify;
 
 use api::Typed;
 pub use api::{Executable, Model, Parameters, Predictor, Record, Trained};
@@ -36,3 +37,4 @@ pub use predict::{Column, Predictions};
 pub use real::Real;
 pub use roots::SystemKernel;
 pub use train::{Evaluation, Progress, Training};
+pub use verify::{Finding, Verdict};

@@ -23,6 +23,8 @@ pub enum Command {
     Eval(Eval),
     /// Print a fit's predictions as CSV
     Predict(Predict),
+    /// Prove each `where` and `require` of a fit, or find a counterexample
+    Verify(Verify),
     /// Print the generated code
     Build(Build),
 }
@@ -82,6 +84,15 @@ pub struct Predict {
     /// Add a column for a named quantity
     #[arg(long, value_name = "NAME", value_delimiter = ',', conflicts_with = "function")]
     pub show: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Verify {
+    /// A file that `orc train` saved
+    pub fit: PathBuf,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
 }
 
 #[derive(Args)]

@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use ml_oracle::{
-    Column, Error, Executable, Fit, Init, Model as _, Predictions, Source, Table, Training,
+    Column, Error, Executable, Finding, Fit, Init, Model as _, Predictions, Source, Table, Trained,
+    Training, Verdict,
 };
 
-use crate::arguments::{Build, Eval, Model, Predict, Train};
+use crate::arguments::{Build, Eval, Model, Predict, Train, Verify};
 use crate::progress::Reporter;
-use crate::{Result, describe, json, summary, tell};
+use crate::{Failure, Result, describe, json, summary, tell};
 
 /// How long the two parts of `train` took.
 #[derive(Clone, Copy)]
@@ -44,7 +45,8 @@ fn source(Model { model: path, set }: &Model) -> Result<Source> {
 /// What `eval` and `train` start from.
 struct Setup {
     executable: Executable,
-    data: PathBuf,
+    /// None, if the model reads none.
+    data: Option<PathBuf>,
     init: Option<Init>,
 }
 
@@ -54,19 +56,25 @@ fn setup(arguments: &Eval) -> Result<Setup> {
     settings.seed = arguments.seed.unwrap_or(settings.seed);
     let beside_model =
         |data: &String| arguments.model.model.parent().unwrap_or(Path::new("")).join(data);
-    let data =
-        arguments.data.clone().or_else(|| settings.data.as_ref().map(beside_model)).ok_or_else(
-            || {
-                Error::new("the model names no data")
-                    .help("pass `--data FILE`, or add `train { data = \"runs.csv\"; }`")
-            },
-        )?;
+    let data = arguments.data.clone().or_else(|| settings.data.as_ref().map(beside_model));
+    let model = executable.description();
+    if data.is_none()
+        && !(model.columns.is_empty() && model.states.is_empty() && model.time.is_none())
+    {
+        return Err(Error::new("the model names no data")
+            .help("pass `--data FILE`, or add `train { data = \"runs.csv\"; }`")
+            .into());
+    }
     // As one of the pool's threads, this one hands out work without a wait.
     let pool = rayon::ThreadPoolBuilder::new()
         .num_threads(arguments.threads.map_or(0, usize::from))
         .use_current_thread();
     pool.build_global().map_err(|why| Error::new(format!("cannot start the threads: {why}")))?;
     Ok(Setup { executable, data, init: arguments.init.as_ref().map(Init::open).transpose()? })
+}
+
+fn open_data(path: Option<PathBuf>) -> Result<Table> {
+    Ok(path.map_or_else(|| Ok(Table::empty()), Table::open)?)
 }
 
 fn tell_notes(notes: &[String]) {
@@ -101,8 +109,11 @@ pub fn train(arguments: &Train, out: &mut impl Write) -> Result {
     let compile = started.elapsed().as_secs_f64();
     let path = arguments.out.clone().unwrap_or_else(|| model.with_extension("fit"));
     let named_data = executable.settings().data.as_ref().map(|data| model.with_file_name(data));
-    check_destination(&path, [model, &data].into_iter().chain(&arguments.test).chain(&named_data))?;
-    let (data, test) = (Table::open(&data)?, arguments.test.as_ref().map(Table::open).transpose()?);
+    check_destination(
+        &path,
+        [model].into_iter().chain(&data).chain(&arguments.test).chain(&named_data),
+    )?;
+    let (data, test) = (open_data(data)?, arguments.test.as_ref().map(Table::open).transpose()?);
 
     let mut reporter = Reporter::new();
     let training = Training::new().observe(move |progress| reporter.observe(progress));
@@ -130,12 +141,38 @@ pub fn train(arguments: &Train, out: &mut impl Write) -> Result {
         )
     };
     saved?;
-    Ok(printed?)
+    all_met(&fit.summary.constraints).and(printed.map_err(Failure::from))
+}
+
+fn all_met(verdicts: &[Verdict]) -> Result {
+    let unmet = verdicts.iter().filter(|verdict| verdict.finding != Finding::Proved);
+    let lines: Vec<String> = unmet
+        .map(|verdict| format!("not met: `{}` is {}", verdict.constraint, verdict.finding))
+        .collect();
+    if lines.is_empty() { Ok(()) } else { Err(Failure::Unmet(lines.join("\n"))) }
+}
+
+fn open_fit(path: &Path, show: &[String]) -> Result<Trained<Executable>> {
+    let fit = Fit::load(path)?;
+    let source = Source::of_fit(&fit).named(path.display().to_string());
+    Ok(show.iter().fold(source, Source::show).compile()?.with_fit(fit)?)
+}
+
+pub fn verify(arguments: &Verify, out: &mut impl Write) -> Result {
+    let verdicts = open_fit(&arguments.fit, &[])?.verify()?;
+    let printed = match &verdicts[..] {
+        _ if arguments.json => {
+            writeln!(out, "{:#}", serde_json::json!({ "constraints": verdicts }))
+        }
+        [] => writeln!(out, "The model has no `where` and no `require`."),
+        _ => summary::verdicts(&verdicts, out),
+    };
+    all_met(&verdicts).and(printed.map_err(Failure::from))
 }
 
 pub fn eval(arguments: &Eval, out: &mut impl Write) -> Result {
     let Setup { executable, data, init } = setup(arguments)?;
-    let evaluation = executable.evaluate(&Table::open(data)?, init.as_ref())?;
+    let evaluation = executable.evaluate(&open_data(data)?, init.as_ref())?;
     tell_notes(&evaluation.notes);
     match arguments.json {
         true => Ok(writeln!(out, "{:#}", json::evaluation(&evaluation))?),
@@ -144,9 +181,7 @@ pub fn eval(arguments: &Eval, out: &mut impl Write) -> Result {
 }
 
 pub fn predict(arguments: &Predict, out: &mut impl Write) -> Result {
-    let fit = Fit::load(&arguments.fit)?;
-    let source = Source::of_fit(&fit).named(arguments.fit.display().to_string());
-    let trained = arguments.show.iter().fold(source, Source::show).compile()?.with_fit(fit)?;
+    let trained = open_fit(&arguments.fit, &arguments.show)?;
     let data = Table::open(&arguments.data)?;
     let predictions = match &arguments.function {
         Some(function) => trained.predict_function(function, &data)?,

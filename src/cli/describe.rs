@@ -32,6 +32,25 @@ pub fn learned(model: &Model, learned: &Learned) -> Vec<String> {
     ]
 }
 
+fn constraints(model: &Model) -> Vec<Vec<String>> {
+    let built = model.learned.iter().filter_map(|learned| {
+        Some(vec![
+            format!(
+                "{} where {}",
+                learned.name,
+                learned.construction.as_ref()?.constraints.join(", ")
+            ),
+            "by construction".into(),
+        ])
+    });
+    let required = model
+        .program
+        .requirements
+        .iter()
+        .map(|it| vec![it.text.clone(), "enforced in training, then proved".into()]);
+    built.chain(required).collect()
+}
+
 fn parameter(parameter: &Parameter) -> Vec<String> {
     let Parameter { name, shape, start, lower, upper, per, .. } = parameter;
     let mut facts = vec![match start {
@@ -176,6 +195,7 @@ pub fn write(model: &Model, out: &mut impl Write) -> Result<()> {
     let integrated = [solved(model), placements(model, &[When::EveryStep])].concat();
     for (title, rows) in [
         ("Learned", learns),
+        ("Constraints", constraints(model)),
         ("Data", data(model)),
         ("Computed once, outside training (sequential)", sequential),
         ("Computed and differentiated in every step (integrated)", integrated),

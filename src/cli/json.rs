@@ -23,6 +23,7 @@ pub fn training(fit: &Fit, seconds: Seconds) -> Value {
         "objective": summary.objective,
         "parameters": parameters,
         "metrics": { "train": metrics(&summary.train), "validation": metrics(&summary.validation), "test": metrics(&summary.test) },
+        "constraints": summary.constraints,
         "stages": summary.stages,
         "notes": summary.notes,
         "interrupted": summary.interrupted,

@@ -21,6 +21,8 @@ enum Failure {
     Model(CompileError),
     Run(Error),
     Output(std::io::Error),
+    /// It has finished, but this is not met.
+    Unmet(String),
 }
 
 type Result<T = ()> = std::result::Result<T, Failure>;
@@ -32,14 +34,20 @@ fn main() -> ExitCode {
         Command::Train(arguments) => commands::train(&arguments, &mut out),
         Command::Eval(arguments) => commands::eval(&arguments, &mut out),
         Command::Predict(arguments) => commands::predict(&arguments, &mut out),
+        Command::Verify(arguments) => commands::verify(&arguments, &mut out),
         Command::Build(arguments) => commands::build(&arguments, &mut out),
     };
     let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();
-    match result.and_then(|()| Ok(out.flush()?)) {
+    let flushed = out.flush();
+    match result.and_then(|()| Ok(flushed?)) {
         Ok(()) => return ExitCode::SUCCESS,
         // Whoever closed the pipe has read enough.
         Err(Failure::Output(why)) if why.kind() == std::io::ErrorKind::BrokenPipe => {
             return ExitCode::SUCCESS;
+        }
+        Err(Failure::Unmet(what)) => {
+            tell(what);
+            return ExitCode::from(3);
         }
         Err(Failure::Output(why)) => tell(format_args!("error: cannot write the output: {why}")),
         Err(Failure::Model(faults)) if colour => tell(faults.coloured()),

@@ -3,7 +3,7 @@
 use std::io::{Result, Write};
 use std::path::PathBuf;
 
-use ml_oracle::{Doubt, Estimate, Evaluation, Fit, Metric, Scores, Summary};
+use ml_oracle::{Doubt, Estimate, Evaluation, Fit, Metric, Scores, Summary, Verdict};
 use oracle_abi::Model;
 
 use crate::commands::Seconds;
@@ -54,6 +54,10 @@ pub fn training(
             out,
         )?;
     }
+    if !summary.constraints.is_empty() {
+        writeln!(out)?;
+        verdicts(&summary.constraints, out)?;
+    }
     for (classes, headers) in [(false, &["rmse", "mae", "r2"][..]), (true, &["accuracy"])] {
         let mut rows = metrics(summary, classes);
         if !rows.is_empty() {
@@ -72,6 +76,11 @@ pub fn training(
         number(seconds.train, 2)
     )?;
     writeln!(out, "{}", saved.map_or(String::new(), |path| format!(" Saved as {}", path.display())))
+}
+
+pub fn verdicts(verdicts: &[Verdict], out: &mut impl Write) -> Result<()> {
+    let row = |verdict: &Verdict| vec![verdict.constraint.clone(), verdict.finding.to_string()];
+    table(&verdicts.iter().map(row).collect::<Vec<_>>(), 0..0, out)
 }
 
 fn estimates(estimates: &[Estimate]) -> Vec<Vec<String>> {

@@ -188,3 +188,19 @@ pub fn dynamic_model(seed: u64) -> String {
         part("output pair[2] = [n * k, sin(_)];"),
     )
 }
+
+/// A `require` of two numbers over `x` and `z`, without a `train` block.
+pub fn requirement(seed: u64) -> String {
+    let mut writer = writer(seed, false, &[]);
+    let declarations = writer.declarations();
+    let mut text =
+        declarations.replace("input x, z;\ninput v[5];", "const v = [0.3, -1, 0.5, 0.1, 2];");
+    text += &format!("let whole = [{}, {}];\n", writer.scalar(3), writer.scalar(2));
+    // Each `let` becomes a function of the box's variables.
+    for name in ["known", "e0", "e1", "e2", "whole"] {
+        text = text
+            .replace(&format!("let {name}"), &format!("fn {name}"))
+            .replace(name, &format!("{name}(x, z)"));
+    }
+    text + "require whole(x, z) >= 0 for x in [-2, 2], z in [-2, 2];"
+}

@@ -1,13 +1,18 @@
 //! Writes the random models as calls of `oracle!`.
 
 #[path = "../common/programs.rs"]
+#[allow(dead_code, reason = "the other models serve other tests")]
 mod programs;
 
 /// It gives least squares one minimum on so few rows.
 const RIDGE: &str = "minimize 30 * (l2(f) + l2(g) + l2(w) + (a - 0.5)^2 + (b - 0.5)^2);";
 
 /// What the random models lack, each with its settings.
-const WRITTEN: [(&str, &str); 3] = [
+const WRITTEN: [(&str, &str); 4] = [
+(
+"learn f(a, b) = dense(4, softplus) |> dense(1) where increasing(a), bounded(-1, 2), lipschitz(3), f(0, b) == 0; output y = f(x, z); minimize huber(y, 9); require diff(f(s, 1), s) <= 0.1 for s in [-1, 1];",
+"",
+),
     (
         "learn f(x, v) = lstm(3) |> gru(2) |> dense(1); output y = f(x, v) + z; minimize huber(y, 9);",
         "experiment = \"run\";",

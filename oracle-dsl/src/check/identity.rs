@@ -1,7 +1,7 @@
 //! A model's identity: a hash of what its outputs, states and objective are made of.
 //!
-//! Order, layout, comments, the model's name, start values, bounds and the `train` block do not
-//! count. Saved fits hold it, so for a given model it must never change.
+//! Order, layout, comments, the model's name, start values, bounds, `require`s and the `train` block
+//! do not count. Saved fits hold it, so for a given model it must never change.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -44,7 +44,7 @@ impl<'a> Form<'a> {
     /// Returns the name of a declaration that counts only if it is used.
     fn statement(&mut self, statement: &'a Statement, set: &[(String, f64)]) -> Option<&'a str> {
         let (kind, name, parts): (_, _, Vec<Option<&Expr>>) = match statement {
-            Statement::Model(_) | Statement::Setting(_) | Statement::Reserved(_) => return None,
+            Statement::Model(_) | Statement::Setting(_) | Statement::Require(_) => return None,
             Statement::Minimize(value) => ("minimize", "", vec![Some(value)]),
             Statement::Equation([left, right]) => ("equation", "", vec![Some(left), Some(right)]),
             Statement::Unknown(it) => {

@@ -37,6 +37,8 @@ pub struct Builder<'s, 'a> {
     pub scopes: [&'s Scope<'a>; 2],
     /// What each kernel so far acts on, of the point.
     pub features: Vec<Id>,
+    /// The name of each, with what decides how smooth it is.
+    pub parts: Vec<(&'a str, Id)>,
     pub summand: usize,
 }
 
@@ -158,6 +160,7 @@ impl<'a> Checker<'a> {
         }
         let first: usize = builder.features.iter().map(|&feature| self.graph.width(feature)).sum();
         builder.features.push(a);
+        builder.parts.push((name, a));
 
         let own = self.declaration(name).filter(|it| it.is_function());
         let names: Vec<&str> =
@@ -175,8 +178,12 @@ impl<'a> Checker<'a> {
             }
             let [there, back] =
                 [[a, b], [b, a]].map(|points| self.expand(&call.callee, function, points.into()));
-            return self.own_kernel([there?, back?], name, function.body.span, builder.process);
+            let own =
+                self.own_kernel([there?, back?], name, function.body.span, builder.process)?;
+            builder.parts.push((name, own));
+            return Ok(own);
         }
+
         let mut values = Vec::new();
         for (&hyper, given) in names.iter().zip(given) {
             let (role, width) = match (hyper, name) {

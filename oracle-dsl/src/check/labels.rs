@@ -134,7 +134,8 @@ impl<'a> Checker<'a> {
             (Some(noise), false) => self.at_arguments(noise, &scope, "the noise", unfit)?,
             (None, false) => self.left_out(process, "noise", 1, (Role::Noise, 0..0, 0), span)?,
         };
-        let mean = self.prior_mean(process, arguments)?;
+        let (mean, label) =
+            (self.prior_mean(process, arguments)?, self.before_range(place, label, is_class)?);
         let g = &mut self.graph;
         let (kernel, centre) = (g.covariance(process, 0, arguments), g.covariances[process].centre);
         let own = if is_sparse {

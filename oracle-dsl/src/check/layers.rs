@@ -26,7 +26,7 @@ pub struct Layer<'a> {
     pub kind: Kind,
     pub units: usize,
     pub activation: Option<&'a Word>,
-    span: Span,
+    pub span: Span,
     /// Once they are declared: its matrices, and then as many biases.
     parameters: Vec<Id>,
 }
@@ -214,7 +214,7 @@ impl<'a> Checker<'a> {
         Ok(result)
     }
 
-    fn activate(&mut self, name: &'a Word, value: Id) -> Result<Id> {
+    pub(super) fn activate(&mut self, name: &'a Word, value: Id) -> Result<Id> {
         let x = self.graph.variable(1);
         let y = match (self.declaration(&name.text), builtins::find(&name.text)) {
             (Some(Declaration::Fn(function)), _) => self.expand(name, function, vec![x])?,

@@ -5,6 +5,7 @@
 mod builtins;
 mod calls;
 mod constant;
+mod constraints;
 mod data;
 mod dynamics;
 mod equations;
@@ -21,6 +22,7 @@ mod parameters;
 mod placement;
 mod process;
 mod recurrent;
+mod require;
 mod settings;
 mod squares;
 mod structure;
@@ -35,6 +37,7 @@ use rustc_hash::FxHashMap;
 use crate::graph::{Graph, Id};
 use crate::{Diagnostic, Diagnostics, Options, limits};
 use names::Declaration;
+use require::RequirementGraph;
 
 /// The faults that are reported at once.
 const MOST_FAULTS: usize = 10;
@@ -57,6 +60,7 @@ pub struct Equations {
     /// Each learned function, of coordinates.
     pub learned: Vec<Id>,
     pub processes: Vec<ProcessGraph>,
+    pub requirements: Vec<RequirementGraph>,
 }
 
 /// The results of a process's [stages](oracle_abi::ProcessStages).
@@ -64,7 +68,7 @@ pub struct ProcessGraph {
     pub rows: Vec<Id>,
     pub pairs: Id,
     pub features: Vec<Id>,
-    /// Its expansion, of coordinates.
+    /// The function on its own, of coordinates.
     pub alone: Id,
 }
 
@@ -121,6 +125,7 @@ pub struct Motion {
 }
 
 struct Checker<'a> {
+    source: &'a str,
     statements: &'a [Statement],
     options: &'a Options,
     graph: Graph,
@@ -140,6 +145,7 @@ struct Checker<'a> {
     /// The processes that have turned out to have no labels.
     unlabelled: Vec<&'a str>,
     algebra: equations::Algebra<'a>,
+    requirements: Vec<RequirementGraph>,
     /// What stands in for each `l1` (true) or `l2` of a learned function.
     penalised: Vec<(Id, bool, &'a Word)>,
     domains: Vec<Points>,
@@ -151,13 +157,14 @@ struct Checker<'a> {
 }
 
 pub fn check(
+    source: &str,
     statements: &[Statement],
     options: &Options,
 ) -> std::result::Result<(Model, Equations), Diagnostics> {
     let mut unlabelled = Vec::new();
     loop {
         let mut checker =
-            Checker { unlabelled: unlabelled.clone(), ..Checker::new(statements, options) };
+            Checker { unlabelled: unlabelled.clone(), ..Checker::new(source, statements, options) };
         checker.declare();
         checker.verdict()?;
         checker.settings();
@@ -177,7 +184,7 @@ pub fn check(
 }
 
 impl<'a> Checker<'a> {
-    fn new(statements: &'a [Statement], options: &'a Options) -> Self {
+    fn new(source: &'a str, statements: &'a [Statement], options: &'a Options) -> Self {
         let model = Model {
             name: None,
             identity: identity::of(statements, &options.set),
@@ -198,6 +205,7 @@ impl<'a> Checker<'a> {
             program: Program::default(),
         };
         Checker {
+            source,
             statements,
             options,
             graph: Graph::default(),
@@ -215,6 +223,7 @@ impl<'a> Checker<'a> {
             processes: Vec::new(),
             unlabelled: Vec::new(),
             algebra: equations::Algebra::default(),
+            requirements: Vec::new(),
             penalised: Vec::new(),
             domains: Vec::new(),
             terms: Vec::new(),
@@ -253,14 +262,16 @@ impl<'a> Checker<'a> {
     ) -> Result<(Model, Equations)> {
         let motion = self.with_recurrent_states(motion)?;
         let learned = self.learned_functions()?;
-        let processes = self.process_graphs();
+        let processes = self.process_graphs(&learned);
         let outputs = &predictions[..self.model.outputs.len()];
         let (guide, measured) = self.guide(outputs);
         let survey = self.survey(motion.as_ref(), outputs, &measured);
         self.place_quantities(motion.as_ref());
         let motion = motion.map(|changes| self.moved(changes, outputs)).transpose()?;
         let squares = self.squares(value)?;
-        let Checker { graph, model, sizes, domains, terms, likelihood, algebra, .. } = self;
+        let Checker {
+            graph, model, sizes, domains, terms, likelihood, algebra, requirements, ..
+        } = self;
         let unknowns = algebra.values;
         let objective = Objective { value, domains, terms, squares, likelihood };
         Ok((
@@ -276,6 +287,7 @@ impl<'a> Checker<'a> {
                 guide,
                 learned,
                 processes,
+                requirements,
             },
         ))
     }
@@ -293,6 +305,11 @@ impl<'a> Checker<'a> {
         };
         Err(Diagnostic::new(span, format!("`least_squares` needs {needs}"))
             .help("`lbfgs()` takes any model"))
+    }
+
+    /// The source of a span, on one line.
+    fn text(&self, span: Span) -> String {
+        self.source[span.start..span.end].split_whitespace().collect::<Vec<_>>().join(" ")
     }
 
     fn take_scales(&mut self, count: usize) -> usize {

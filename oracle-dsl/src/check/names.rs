@@ -66,9 +66,6 @@ impl<'a> Checker<'a> {
 
     fn declare_one(&mut self, statement: &'a Statement) -> Result<()> {
         match statement {
-            Statement::Reserved(word) => {
-                Err(Diagnostic::unsupported(word.span, &format!("`{}`", word.text)))
-            }
             Statement::Model(name) => match self.model.name.replace(name.text.clone()) {
                 Some(first) => fault(name.span, format!("the model is already named `{first}`")),
                 None => Ok(()),

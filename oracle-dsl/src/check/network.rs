@@ -3,17 +3,21 @@
 use oracle_abi::{Argument, Ending, Learned, LearnedKind};
 use oracle_grammar::{Function, Span, Word};
 
+use super::constraints::{Constraints, on_circle};
 use super::layers::{Kind, Layer, chain};
 use super::{Checker, Result, fault, process};
 use crate::Diagnostic;
 use crate::diagnostic::plural;
-use crate::graph::{Id, Leaf, Mark, Op, Reads, Unary};
+use crate::graph::{Id, Leaf, Mark, Op, Reads, Unary, Value};
 
 pub struct Network<'a> {
     pub layers: Vec<Layer<'a>>,
     /// Leaves of which whatever depends on it reads one.
     pub anchors: Vec<Id>,
     pub first_call: Span,
+    pub constraints: Constraints,
+    /// With constraints: the function of their variables.
+    pub constructed: Option<Id>,
 }
 
 /// A call of a learned function.
@@ -28,9 +32,6 @@ pub struct Use {
 impl<'a> Checker<'a> {
     /// What networks and processes must both meet.
     pub(super) fn check_learned(&self, function: &Function) -> Result<()> {
-        if let Some(constraint) = function.constraints.first() {
-            return Err(Diagnostic::unsupported(constraint.span, "a constraint after `where`"));
-        }
         if function.formals.is_empty() {
             return fault(
                 function.name.span,
@@ -112,7 +113,8 @@ impl<'a> Checker<'a> {
         }
         let mut layers = self.within(callee, |checker| checker.architecture(function))?;
         let (first, arity) = (self.model.parameters.len(), widths.iter().sum());
-        let (mut fan_in, count) = (arity, layers.len());
+        let constraints = self.constraints(function, &arguments)?;
+        let (mut fan_in, count) = (constraints.columns().len(), layers.len());
         for (place, layer) in layers.iter_mut().enumerate() {
             self.declare_layer(layer, &format!("{name}.{place}"), fan_in, place + 1 == count)?;
             fan_in = layer.units;
@@ -139,18 +141,33 @@ impl<'a> Checker<'a> {
             } else {
                 LearnedKind::Recurrent
             },
+            construction: self.construction(&constraints, arity, fan_in),
         };
         self.model.learned.push(learned);
         self.networks.push(Network {
             anchors: vec![layers[0].matrices()[0]],
             layers,
             first_call: callee.span,
+            constraints,
+            constructed: None,
         });
-        Ok(self.networks.len() - 1)
+        let place = self.networks.len() - 1;
+        if !function.constraints.is_empty() {
+            self.within(callee, |checker| checker.construct_network(place))?;
+        }
+        Ok(place)
     }
 
     fn apply_network(&mut self, place: usize, arguments: &[Id]) -> Result<Id> {
-        let (value, taint) = self.standardised(place, arguments, &mut [])?;
+        let (value, taint) = match self.networks[place].constructed {
+            Some(constructed) => {
+                let (tame, taint) = self.guarded(arguments);
+                let pairs: Vec<(Id, Id)> =
+                    self.networks[place].constraints.variables.iter().copied().zip(tame).collect();
+                (self.graph.substitute(&[constructed], &pairs)[0], taint)
+            }
+            None => self.standardised(place, arguments, &mut [])?,
+        };
         let value = self.in_units(place, value);
         let value = self.graph.mark(Mark::Finite, value);
         let result = self.graph.add(value, taint);
@@ -171,33 +188,43 @@ impl<'a> Checker<'a> {
         g.add(offset, sized)
     }
 
-    /// A network's result before its offset and size, and what to add to it: NaN if an argument is not
-    /// finite. Such an argument is kept out of the layers, so an unused result cannot spoil the weights'
-    /// gradient, and the layers need no guards of their own. It moves the layers' `states` on.
+    /// The arguments with 0 for what is not finite, and what to add to the result: NaN in that case. So an
+    /// unused result cannot spoil the weights' gradient, and the layers need no guards of their own.
+    pub(super) fn guarded(&mut self, arguments: &[Id]) -> (Vec<Id>, Id) {
+        self.graph.algebra(|a| {
+            let each = |guard| arguments.iter().map(move |&argument| a.of(argument).unary(guard));
+            (
+                each(Unary::Tame).map(|tame| tame.id).collect(),
+                a.sum(each(Unary::Taint).map(Value::total)).id,
+            )
+        })
+    }
+
+    /// A network's result before its offset and size, and its [guard](Self::guarded). It moves the layers'
+    /// `states` on.
     pub(super) fn standardised(
         &mut self,
         place: usize,
         arguments: &[Id],
         mut states: &mut [Id],
     ) -> Result<(Id, Id)> {
-        let learned = &self.model.learned[place];
-        let (scales, arity, name) = (learned.scales, learned.arity(), learned.name.clone());
-        let (g, scaling) = (&mut self.graph, self.model.settings.scaling);
-        let (mut parts, mut taints, mut offset) = (Vec::new(), Vec::new(), scales);
-        for &argument in arguments {
-            let mut part = g.unary(Unary::Tame, argument);
-            if scaling {
+        let (learned, scaling) = (&self.model.learned[place], self.model.settings.scaling);
+        let (mut offset, arity, name) = (learned.scales, learned.arity(), learned.name.clone());
+        let (mut parts, taint) = self.guarded(arguments);
+        let g = &mut self.graph;
+        for (argument, part) in parts.iter_mut().enumerate() {
+            let width = g.width(*part);
+            if let Some(period) = self.networks[place].constraints.period(argument) {
+                *part = on_circle(g, *part, period);
+            } else if scaling {
                 let [centre, factor] =
-                    [offset, offset + arity].map(|at| g.leaf(Leaf::Scale(at), g.width(part)));
+                    [offset, offset + arity].map(|at| g.leaf(Leaf::Scale(at), width));
                 g.call(centre, format!("{name}.centre"));
                 g.call(factor, format!("{name}.factor"));
-                let centred = g.subtract(part, centre);
-                part = g.multiply(centred, factor);
+                let centred = g.subtract(*part, centre);
+                *part = g.multiply(centred, factor);
             }
-            offset += g.width(part);
-            parts.push(part);
-            let taint = g.unary(Unary::Taint, argument);
-            taints.push(g.total(taint));
+            offset += width;
         }
 
         let mut value = g.concat(&parts);
@@ -211,7 +238,7 @@ impl<'a> Checker<'a> {
                 self.graph.call(value, name);
             }
         }
-        Ok((value, self.graph.sum(taints)))
+        Ok((value, taint))
     }
 
     /// Whether `values` depend on the learned function at this place.

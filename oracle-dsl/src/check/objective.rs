@@ -24,6 +24,9 @@ impl<'a> Checker<'a> {
             .iter()
             .filter_map(|expr| self.attempt(|checker| checker.minimize(expr)))
             .collect();
+        for require in self.requires() {
+            parts.extend(self.attempt(|checker| checker.require(require)));
+        }
         if self.faults.is_empty() {
             let own = self.attempt(|checker| {
                 checker.label_processes(changes, (!written.is_empty()).then_some(&parts[..]))
@@ -94,7 +97,7 @@ impl<'a> Checker<'a> {
     }
 
     fn default_objective(&mut self) -> Result<Vec<Id>> {
-        if self.model.outputs.is_empty() {
+        if self.model.outputs.is_empty() && self.requirements.is_empty() {
             return Err(Diagnostic::general(
                 "the model has no `output` and no `minimize`, so there is nothing to fit",
             ));

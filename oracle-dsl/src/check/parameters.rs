@@ -52,6 +52,7 @@ impl<'a> Checker<'a> {
             lower,
             upper,
             per,
+            signs: Vec::new(),
         };
         self.add_parameter(parameter, param.name.span)
     }
@@ -80,5 +81,14 @@ impl<'a> Checker<'a> {
 
 /// A parameter without bounds.
 pub fn unbounded(name: String, shape: Vec<usize>, start: Start, per: Option<Per>) -> Parameter {
-    Parameter { name, shape, offset: 0, start, lower: f64::NEG_INFINITY, upper: f64::INFINITY, per }
+    Parameter {
+        name,
+        shape,
+        offset: 0,
+        start,
+        lower: f64::NEG_INFINITY,
+        upper: f64::INFINITY,
+        per,
+        signs: Vec::new(),
+    }
 }

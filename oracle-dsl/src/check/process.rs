@@ -12,7 +12,7 @@ use super::network::Network;
 use super::parameters::unbounded;
 use super::{Checker, ProcessGraph, Result, Scope, fault};
 use crate::diagnostic::listed;
-use crate::graph::{Covariance, Id, Leaf, Mark, Op, Reads, Unary};
+use crate::graph::{Covariance, Id, Leaf, Mark, Op, Reads};
 use crate::{Diagnostic, limits};
 
 /// What the checker keeps of a process.
@@ -119,6 +119,8 @@ impl<'a> Checker<'a> {
                 "a process with `inducing` points cannot interpolate, so its noise must be above 0",
             );
         }
+        let constraints = self.constraints(function, &arguments)?;
+        let construction = self.construction(&constraints, arity, 1);
         let (place, process, first) =
             (self.model.learned.len(), self.model.processes.len(), self.model.parameters.len());
         let (g, sizes) = (&mut self.graph, &mut self.sizes);
@@ -165,11 +167,14 @@ impl<'a> Checker<'a> {
             behind_equations: false,
             ending: Ending::Linear,
             kind: LearnedKind::Process(process),
+            construction,
         });
         self.networks.push(Network {
             layers: Vec::new(),
             anchors: Vec::from_iter((!has_labels).then_some(supplied)),
             first_call: callee.span,
+            constraints,
+            constructed: None,
         });
         self.processes.push(Draft {
             function,
@@ -182,14 +187,20 @@ impl<'a> Checker<'a> {
         });
 
         let scopes = [point, centre].map(|vector| self.scope_of(process, vector));
-        let mut builder =
-            Builder { process, scopes: [&scopes[0], &scopes[1]], features: Vec::new(), summand: 0 };
+        let embedded = scopes.clone().map(|scope| self.embedded(place, scope));
+        let mut builder = Builder {
+            process,
+            scopes: [&embedded[0], &embedded[1]],
+            features: Vec::new(),
+            parts: Vec::new(),
+            summand: 0,
+        };
         let kernel = self.kernel(kernel_of(call)?, &mut builder, true);
         // Later uses of the process must find a kernel, even after a fault.
         self.graph.covariances[process]
             .orders
             .push(kernel.as_ref().map_or(coefficient, |&(kernel, _)| kernel));
-        let (kernel, words) = kernel?;
+        let (_, words) = kernel?;
         self.processes[process].features = builder.features;
         self.processes[process].mean = match mean {
             Some(expr) => {
@@ -204,6 +215,10 @@ impl<'a> Checker<'a> {
                 callee.span,
             )?),
         };
+        if !function.constraints.is_empty() {
+            self.construct_process(process, &builder.parts)?;
+        }
+        let kernel = self.graph.covariances[process].orders[0];
         let own = self.graph.substitute(&[kernel], &[(point, centre)])[0];
         let peaks = self.tried(process, [kernel, own]).all(|[other, own]| {
             other.partial_cmp(&(own + 1e-9 * own.abs())).is_none_or(|order| order.is_le())
@@ -284,6 +299,11 @@ impl<'a> Checker<'a> {
     }
 
     pub(super) fn prior_mean(&mut self, process: usize, arguments: Id) -> Result<Id> {
+        if let Some(mean) = self.networks[self.model.processes[process].learned].constructed {
+            return Ok(self
+                .graph
+                .substitute(&[mean], &[(self.graph.covariances[process].point, arguments)])[0]);
+        }
         match self.processes[process].mean {
             Part::LeftOut(mean) => Ok(mean),
             Part::Written(expr) => {
@@ -298,20 +318,19 @@ impl<'a> Checker<'a> {
         let (place, has_labels, joined) =
             (described.learned, described.has_labels(), g.concat(arguments));
         let mean = self.prior_mean(process, joined)?;
-        let g = &mut self.graph;
-        // As in a network, an argument that is not finite spoils the result alone.
-        let [tame, taints] = [Unary::Tame, Unary::Taint].map(|guard| {
-            arguments.iter().map(|&argument| g.unary(guard, argument)).collect::<Vec<_>>()
-        });
-        let (point, taints) = (g.concat(&tame), g.concat(&taints));
-        let taint = g.total(taints);
+        let (tame, taint) = self.guarded(arguments);
+        let point = self.graph.concat(&tame);
         let sum = if has_labels {
-            g.expansion(process, 0, point)
+            self.graph.expansion(process, 0, point)
         } else {
             self.over_inducing_points(process, point)
         };
         let value = self.graph.add(mean, sum);
-        let value = if has_labels { value } else { self.in_units(place, value) };
+        let (value, is_scaled) = (
+            self.within_range(place, value),
+            !has_labels || self.model.learned[place].construction.is_some(),
+        );
+        let value = if is_scaled { self.in_units(place, value) } else { value };
         let result = self.graph.add(value, taint);
         Ok(self.graph.call(result, &self.model.learned[place].name))
     }
@@ -365,7 +384,7 @@ impl<'a> Checker<'a> {
         }
     }
 
-    pub(super) fn process_graphs(&mut self) -> Vec<ProcessGraph> {
+    pub(super) fn process_graphs(&mut self, learned: &[Id]) -> Vec<ProcessGraph> {
         let mut graphs = Vec::new();
         for (place, (draft, described)) in
             self.processes.iter().zip(&mut self.model.processes).enumerate()
@@ -383,7 +402,7 @@ impl<'a> Checker<'a> {
                 rows: draft.rows.clone(),
                 pairs: g.mark(Mark::Finite, pairs),
                 features: g.substitute(&draft.features, &[(variable, fixed)]),
-                alone: g.expansion(place, 0, fixed),
+                alone: learned[described.learned],
             });
         }
         graphs

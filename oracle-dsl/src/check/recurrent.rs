@@ -60,6 +60,7 @@ impl Checker<'_> {
                 result
             }
         };
+        let result = self.within_range(function, result);
         Ok(self.in_units(function, result))
     }
 

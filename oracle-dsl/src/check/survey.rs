@@ -1,7 +1,5 @@
 //! What the runtime needs to know in order to scale the learned functions.
 
-use oracle_abi::Points;
-
 use super::Checker;
 use super::dynamics::Changes;
 use crate::graph::{Id, Leaf, Op, Reads};
@@ -98,8 +96,7 @@ impl Checker<'_> {
     }
 
     /// Notes the ranges of the arguments that run over a box, in the calls from `since` on.
-    pub(super) fn note_spans(&mut self, points: &Points, since: usize) {
-        let Points::Box(ranges) = points else { return };
+    pub(super) fn note_spans(&mut self, ranges: &[[f64; 2]], since: usize) {
         for call in &self.calls[since..] {
             let mut offset = 0;
             for argument in &mut self.model.learned[call.function].arguments {

@@ -1,7 +1,7 @@
 //! Sums over rows, boxes and groups. Each becomes a term, whose total is a leaf.
 
 use oracle_abi::Points;
-use oracle_grammar::{Call, Expr, ExprKind, Span};
+use oracle_grammar::{Call, Expr, ExprKind, Formal, Span};
 
 use super::calls::distinct;
 use super::names::Declaration;
@@ -21,7 +21,11 @@ impl<'a> Checker<'a> {
         let (points, value) = if call.ranges.is_empty() {
             (Points::Rows, self.expression(expr, scope)?)
         } else {
-            self.over_box(call, scope)?
+            let (value, ranges) = self.over_box(&call.ranges, scope, |checker, inner| {
+                let value = checker.expression(expr, inner)?;
+                checker.forbid(value, expr.span, "a mean over a box", Reads::ROW | Reads::LOCAL)
+            })?;
+            (Points::Box(ranges), value)
         };
         self.forbid(value, span, "a sum", Reads::VARIABLE)?;
         let needed = self.measurements(value);
@@ -32,16 +36,22 @@ impl<'a> Checker<'a> {
         Ok(if call.callee.text == "mean" { self.mean(term) } else { self.total(term) })
     }
 
-    fn over_box(&mut self, call: &'a Call, scope: &Scope<'a>) -> Result<(Points, Id)> {
-        distinct(&call.ranges)?;
-        if let Some(extra) = call.ranges.get(limits::DIMENSIONS) {
+    /// What `lower` gives with the variables of a box as coordinates, and their ranges.
+    pub(super) fn over_box(
+        &mut self,
+        formals: &'a [Formal],
+        scope: &Scope<'a>,
+        lower: impl FnOnce(&mut Self, &Scope<'a>) -> Result<Id>,
+    ) -> Result<(Id, Vec<[f64; 2]>)> {
+        distinct(formals)?;
+        if let Some(extra) = formals.get(limits::DIMENSIONS) {
             return fault(
                 extra.name.span,
                 format!("a box has at most {} ranges", limits::DIMENSIONS),
             );
         }
         let (mut inner, mut ranges, mut coordinates) = (scope.to_vec(), Vec::new(), Vec::new());
-        for (axis, formal) in call.ranges.iter().enumerate() {
+        for (axis, formal) in formals.iter().enumerate() {
             ranges.push(
                 self.finite_range(formal.range.as_ref().expect("the grammar requires it"), scope)?,
             );
@@ -49,13 +59,11 @@ impl<'a> Checker<'a> {
             inner.push((&formal.name.text, variable));
             coordinates.push((variable, self.graph.leaf(Leaf::Coordinate(axis), 1)));
         }
-        let (expr, calls) = (&call.arguments[0].value, self.calls.len());
-        let value = self.expression(expr, &inner)?;
-        self.forbid(value, expr.span, "a mean over a box", Reads::ROW | Reads::LOCAL)?;
-        let (points, bound) = (Points::Box(ranges), self.calls.len());
+        let calls = self.calls.len();
+        let (value, bound) = (lower(self, &inner)?, self.calls.len());
         let value = self.bind(value, &coordinates, calls);
-        self.note_spans(&points, bound);
-        Ok((points, value))
+        self.note_spans(&ranges, bound);
+        Ok((value, ranges))
     }
 
     /// `l1(x)` or `l2(x)`.

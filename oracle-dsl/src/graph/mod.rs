@@ -2,6 +2,7 @@
 //!
 //! Operands precede their users, so ascending ids are a valid order of evaluation.
 
+mod algebra;
 mod build;
 mod expansions;
 mod interpret;
@@ -10,6 +11,7 @@ mod reads;
 mod roots;
 mod shape;
 
+pub use algebra::{Algebra, Value};
 pub use expansions::Covariance;
 pub use op::{Binary, Leaf, Mark, Op, Unary};
 pub use reads::Reads;
@@ -188,7 +190,8 @@ impl Graph {
         Some(rebuilt)
     }
 
-    fn rebuild(&mut self, id: Id, with: &[Id]) -> Id {
+    /// The same operation on other operands.
+    pub fn rebuild(&mut self, id: Id, with: &[Id]) -> Id {
         let width = self.width(id);
         match *self.op(id) {
             Op::Number(_) | Op::Leaf(_) => id,

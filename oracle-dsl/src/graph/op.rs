@@ -89,6 +89,8 @@ pub enum Mark {
     Finite,
     /// The derivative is 0.
     Fixed,
+    /// It is 0 but for rounding, and so are its derivatives and its bounds.
+    Rounding,
     /// A comparison that the user wrote, at which a `der` may be discontinuous.
     Condition(Span),
     /// The same for the sign of a value.

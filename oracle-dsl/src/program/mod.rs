@@ -115,6 +115,13 @@ pub fn assemble(model: &mut Model, equations: &mut Equations) -> Vec<Vec<Instruc
         let name = format!("learned_{}", function.name);
         learned.push(assembler.stage(Request::rows(&name, &[result])));
     }
+    let mut requirements = std::mem::take(&mut model.program.requirements);
+    for (place, (requirement, own)) in
+        requirements.iter_mut().zip(&equations.requirements).enumerate()
+    {
+        requirement.slack = assembler.stage(Request::rows(&format!("slack{place}"), &[own.slack]));
+        requirement.bounds = assembler.stage(Request::rows(&format!("bounds{place}"), &own.bounds));
+    }
     let (once, passes) = assembler.once(objective);
 
     let Assembler { graph, mut shared, line, sums, functions, bodies, .. } = assembler;
@@ -145,6 +152,7 @@ pub fn assemble(model: &mut Model, equations: &mut Equations) -> Vec<Vec<Instruc
         derived,
         learned,
         processes,
+        requirements,
     };
     bodies
 }

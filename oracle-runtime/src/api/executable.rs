@@ -9,8 +9,8 @@ use super::Model;
 use crate::control::{Evaluator, OneRow};
 use crate::data::Dataset;
 use crate::engine::Engine;
-use crate::{Evaluation, Fit, Init, Predictions, Real, Result, Table, Training, Values};
-use crate::{fit, predict, train};
+use crate::{Evaluation, Fit, Init, Predictions, Real, Result, Table, Training, Values, Verdict};
+use crate::{fit, predict, train, verify};
 
 /// A model with its code, from any back end. Its methods are those of [`Model`].
 #[derive(Clone)]
@@ -110,6 +110,15 @@ impl Executable {
         data: &Table,
     ) -> Result<Predictions> {
         in_precision!(self, typed => predict::function(typed, fit, name, data))
+    }
+
+    pub(super) fn verify(&self, fit: &Fit) -> Result<Vec<Verdict>> {
+        in_precision!(self, typed => {
+            let (mut engine, values) = fit::check(typed, fit)?;
+            let mut verdicts = verify::constructions(typed.model, &fit.parameters, &fit.scales);
+            verdicts.extend(verify::requirements(&mut engine, &values));
+            Ok(verdicts)
+        })
     }
 
     pub(super) fn evaluator(

@@ -8,7 +8,7 @@ use oracle_abi::Settings;
 
 use super::{Executable, Model, Parameters, Predictor};
 use crate::fit::Simulation;
-use crate::{Fit, Init, Predictions, Result, Table};
+use crate::{Fit, Init, Predictions, Result, Table, Verdict};
 
 /// A model together with one of its fits. It dereferences to the [`Fit`], which has the
 /// [`summary`](Fit::summary) and can [`save`](Fit::save) itself.
@@ -42,6 +42,11 @@ impl<M: Model> Trained<M> {
     /// A learned function, at the arguments in each row of a table.
     pub fn predict_function(&self, function: &str, data: &Table) -> Result<Predictions> {
         self.executable.predict_function(&self.fit, function, data)
+    }
+
+    /// Proves or refutes each `where` and each `require` anew.
+    pub fn verify(&self) -> Result<Vec<Verdict>> {
+        self.executable.verify(&self.fit)
     }
 
     /// Sets up for predictions that allocate nothing. Each parameter with `per` takes the mean of

@@ -66,6 +66,11 @@ impl Table {
         Ok(Table { headers: text.headers(&origin)?, origin, body: Body::Text(text) })
     }
 
+    /// The data of a model that reads none.
+    pub fn empty() -> Table {
+        Table::from_columns([("", vec![0.0])]).expect("one column has one length")
+    }
+
     /// A table of equally long columns.
     pub fn from_columns<N: Into<String>, C: Into<Cells>>(
         columns: impl IntoIterator<Item = (N, C)>,

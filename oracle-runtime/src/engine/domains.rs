@@ -8,18 +8,23 @@ use crate::data::{Dataset, Labels, Sheet};
 /// A sheet of its own with all its points, or else the rows of the data.
 pub struct Extent(Option<(Sheet, Vec<u32>)>);
 
+/// Quasi-random points in a box, axis by axis.
+pub fn spread_over(ranges: &[[f64; 2]], count: usize) -> Vec<Vec<f64>> {
+    let axis = |(axis, &[lower, upper]): (u32, &[f64; 2])| {
+        let share = |point| f64::from(sobol_burley::sample(point, axis, 0));
+        (0..count as u32).map(|point| lower + (upper - lower) * share(point)).collect()
+    };
+    (0..).zip(ranges).map(axis).collect()
+}
+
 impl Extent {
     pub fn new(model: &Model, points: &Points, data: &Dataset, layout: &Layout) -> Extent {
         let sheet = match points {
             Points::Rows => return Extent(None),
             Points::Box(ranges) => {
-                let count = model.settings.points;
-                let axis = |(axis, &[lower, upper]): (u32, &[f64; 2])| {
-                    let share = |point| f64::from(sobol_burley::sample(point, axis, 0));
-                    (0..count as u32).map(|point| lower + (upper - lower) * share(point)).collect()
-                };
-                Sheet::of_columns((0..).zip(ranges).map(axis).collect(), count)
+                Sheet::of_columns(spread_over(ranges, model.settings.points), model.settings.points)
             }
+            Points::Required(_) => Sheet::default(),
             Points::Groups(parameter) => {
                 let grouping = layout.grouping(&model.parameters[*parameter]);
                 let count = data.sheet.groups[grouping].names.len();
@@ -31,6 +36,10 @@ impl Extent {
                 sheet
             }
         };
+        Extent::of(sheet)
+    }
+
+    pub fn of(sheet: Sheet) -> Extent {
         let points = (0..sheet.len() as u32).collect();
         Extent(Some((sheet, points)))
     }

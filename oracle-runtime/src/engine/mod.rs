@@ -10,6 +10,7 @@ mod rows;
 mod shards;
 mod worker;
 
+pub use domains::spread_over;
 pub use layout::Layout;
 pub use machine::Machine;
 pub use rows::{Points, result};
@@ -19,7 +20,7 @@ use std::sync::Arc;
 
 use oracle_abi::{Functions, Model, Points as Kind, Process, SLACK};
 
-use crate::data::Dataset;
+use crate::data::{Dataset, Sheet};
 use crate::dynamics::{Failure, Timeline, timelines};
 use crate::roots::Recall;
 use crate::{Real, Result};
@@ -196,6 +197,13 @@ impl<'a, T: Real> Engine<'a, T> {
             .iter_mut()
             .zip(scales)
             .for_each(|(shared, &scale)| *shared = T::of(scale));
+    }
+
+    /// Gives a requirement the [points](Kind::Required) at which the objective enforces it.
+    pub fn enforce_at(&mut self, requirement: usize, points: Sheet) {
+        let is_it = |domain: &oracle_abi::Domain| domain.points == Kind::Required(requirement);
+        let place = self.binding.model.program.domains.iter().position(is_it);
+        self.binding.extents[place.expect("each requirement has a domain")] = Extent::of(points);
     }
 
     /// Computes the shared values.

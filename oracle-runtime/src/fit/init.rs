@@ -132,12 +132,21 @@ impl Init {
             }
         }
         for parameter in &binding.model.parameters {
-            let (Parameter { name, lower, upper, .. }, places) =
-                (parameter, binding.layout.places(parameter, &binding.data.sheet));
-            let mut values = places.into_iter().flat_map(|(_, places)| &vector[places]);
-            if let Some(value) = values.find(|value| !(lower..=upper).contains(value)) {
-                return Err(self
-                    .fault(format!("`{name}` is {value}, outside its bounds [{lower}, {upper}]")));
+            let places = binding.layout.places(parameter, &binding.data.sheet);
+            for (element, value) in
+                places.into_iter().flat_map(|(_, places)| vector[places].iter().enumerate())
+            {
+                let (name, [lower, upper]) = (&parameter.name, parameter.bounds(element));
+                if !(lower..=upper).contains(value) {
+                    let whose = if parameter.signs.is_empty() {
+                        "its bounds"
+                    } else {
+                        "what its `where` allows,"
+                    };
+                    return Err(self.fault(format!(
+                        "`{name}` is {value}, outside {whose} [{lower}, {upper}]"
+                    )));
+                }
             }
         }
         Ok(())

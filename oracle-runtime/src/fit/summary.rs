@@ -16,6 +16,9 @@ pub struct Summary {
     /// What the user should know about the data and the search.
     pub notes: Vec<String>,
     pub interrupted: bool,
+    /// Each `where`, and then each `require`.
+    #[serde(default)]
+    pub constraints: Vec<crate::Verdict>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -8,7 +8,8 @@ use super::{Ending, Space, Watcher};
 use crate::Real;
 use crate::aligned::Aligned;
 use crate::engine::Engine;
-use crate::kernels::{AdamStep, Moments};
+use crate::kernels::{AdamStep, Moments, widely};
+use crate::real::narrow;
 
 /// How often a step on which the model fails is halved.
 const RETREATS: usize = 40;
@@ -21,14 +22,6 @@ pub enum Method {
     ScaledAdam,
 }
 
-/// A value that has a bound or a rate of its own.
-struct Special<T> {
-    place: usize,
-    lower: T,
-    upper: T,
-    pace: Option<T>,
-}
-
 /// The watcher sees each epoch, with the mean objective of its batches.
 pub fn descend<T: Real>(
     engine: &mut Engine<T>,
@@ -39,20 +32,20 @@ pub fn descend<T: Real>(
     random: &mut Pcg64,
     watcher: Watcher,
 ) -> Ending {
-    let special = |(place, &value): (usize, &f64)| {
-        let (lower, upper) = (space.lower[place], space.upper[place]);
+    let paced = |(place, &value): (usize, &f64)| {
         let pace = space
             .size(place, value)
             .filter(|&size| method == Method::ScaledAdam && size != 1.0)
             .map(T::of);
-        (lower.is_finite() || upper.is_finite() || pace.is_some()).then(|| Special {
-            place,
-            lower: T::of(lower),
-            upper: T::of(upper),
-            pace,
-        })
+        Some((place, pace?))
     };
-    let specials: Vec<Special<T>> = values.iter().enumerate().filter_map(special).collect();
+    let paces: Vec<(usize, T)> = values.iter().enumerate().filter_map(paced).collect();
+    let is_bounded =
+        |&place: &usize| space.lower[place].is_finite() || space.upper[place].is_finite();
+    let places = (0..values.len()).filter(is_bounded);
+    let bounded = places.clone().next().unwrap_or(0)..places.max().map_or(0, |last| last + 1);
+    let [lower, upper] =
+        [&space.lower, &space.upper].map(|bounds| narrow::<T>(&bounds[bounded.clone()]));
     let [mut current, mut previous] =
         [(); 2].map(|()| Aligned::<T>::zeros(Moments::<T>::padded(values.len())));
     current.iter_mut().zip(values.iter()).for_each(|(own, &value)| *own = T::of(value));
@@ -90,18 +83,13 @@ pub fn descend<T: Real>(
                     .for_each(|(to, (&from, &slope))| *to = from - T::of(rate) * slope),
                 _ => moments.step(AdamStep { rate, gradient, from: &previous, to: &mut current }),
             }
-            for &Special { place, lower, upper, pace } in &specials {
-                let moved = pace.map_or(current[place], |pace| {
-                    previous[place] + pace * (current[place] - previous[place])
-                });
-                current[place] = if moved < lower {
-                    lower
-                } else if moved > upper {
-                    upper
-                } else {
-                    moved
-                };
+            for &(place, pace) in &paces {
+                current[place] = previous[place] + pace * (current[place] - previous[place]);
             }
+            widely(
+                #[inline(always)]
+                || project(&mut current[bounded.clone()], &lower, &upper),
+            );
             rate *= decay;
         }
         values.iter_mut().zip(current.iter()).for_each(|(value, own)| *value = own.f64());
@@ -139,4 +127,12 @@ fn retreat<T: Real>(
     }
     current.copy_from_slice(previous);
     None
+}
+
+#[inline(always)]
+fn project<T: Real>(values: &mut [T], lower: &[T], upper: &[T]) {
+    for ((value, &lower), &upper) in values.iter_mut().zip(lower).zip(upper) {
+        let raised = if *value < lower { lower } else { *value };
+        *value = if raised > upper { upper } else { raised };
+    }
 }

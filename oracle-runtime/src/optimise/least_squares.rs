@@ -129,7 +129,7 @@ impl Region {
             let is_held = |&place: &usize| {
                 scales[place] > 0.0
                     && (space.blocks(place, values[place], direction[place])
-                        || normal.diagonal(place) == 0.0)
+                        || normal.diagonal(place) <= 0.0)
             };
             let held: Vec<usize> = (0..values.len()).filter(is_held).collect();
             if let Some(is_full) = found.filter(|_| held.is_empty()) {
@@ -163,7 +163,12 @@ impl Region {
             let Some(factor) = normal.factor(scales, |place| {
                 damping + ridge * normal.diagonal(place) * scales[place].powi(2)
             }) else {
-                ridge *= 30.0;
+                // Where slopes cancel, rounding is not small beside the diagonal.
+                if ridge > 1e4 * RIDGE {
+                    (too_little, damping) = (damping, (30.0 * damping).max(RIDGE * too_much));
+                } else {
+                    ridge *= 30.0;
+                }
                 continue;
             };
             let step = factor.step(&normal.gradient);

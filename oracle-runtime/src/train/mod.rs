@@ -1,5 +1,6 @@
 //! Training from end to end: split, scale, start, optimise, judge.
 
+mod enforce;
 mod guide;
 mod horizon;
 mod hypers;
@@ -28,7 +29,8 @@ use crate::data::{Dataset, Purpose, load, split};
 use crate::engine::Engine;
 use crate::fit::{Probes, Simulation};
 use crate::real::{narrow, widen};
-use crate::{Classes, Error, Fit, Init, Real, Result, Summary, Table, Typed, Values};
+use crate::{Classes, Error, Fit, Init, Real, Result, Summary, Table, Typed, Values, verify};
+use enforce::Enforcement;
 use search::Search;
 
 type Observer<'a> = dyn FnMut(&Progress) -> ControlFlow<()> + 'a;
@@ -220,7 +222,8 @@ pub(crate) fn train<T: Real>(
     {
         summary.notes.push("held-out experiments start from the mean of the learned start values; with `warmup = n;` they set their own".into());
     }
-    let best = Search {
+    let mut enforcement = Enforcement::new(&mut problem.engine, &problem.start);
+    let mut best = Search {
         problem: &mut problem,
         validation: validation.as_mut(),
         observer: training.observer.as_mut().map(|observer| &mut **observer as &mut Observer),
@@ -228,7 +231,16 @@ pub(crate) fn train<T: Real>(
     .run(&mut summary)?;
 
     let Problem { mut engine, mut scales, .. } = problem;
+    let observer = training.observer.as_mut().map(|observer| &mut **observer as &mut Observer);
+    let required = enforcement.run(
+        &mut engine,
+        &mut best.values,
+        validation.is_some(),
+        observer,
+        &mut summary,
+    );
     let parameters = Values::from_vector(&engine.binding, &best.values);
+    summary.constraints = [verify::constructions(model, &parameters, &scales), required].concat();
     let values = narrow(&best.values);
     if !model.processes.is_empty() {
         engine.condition(&values, &mut scales, &mut summary.notes)?;
@@ -253,7 +265,7 @@ pub(crate) fn train<T: Real>(
             summary.notes.push(format!("the {name} rows have no measurement to compare with"));
         }
     }
-    summary.estimates = uncertainty::estimates(
+    summary.estimates = enforcement.estimates(
         &mut engine,
         &best.values,
         !summary.interrupted && (best.settled || !plan::has_hidden_layers(model)),

@@ -61,7 +61,7 @@ pub fn stages(binding: &Binding) -> Vec<Stage> {
     optimizers.into_iter().map(stage).collect()
 }
 
-fn default_optimizers(binding: &Binding) -> Vec<Optimizer> {
+pub fn default_optimizers(binding: &Binding) -> Vec<Optimizer> {
     let (model, values) = (binding.model, binding.layout.separable.0);
     let is_static = model.states.is_empty();
     let most = if is_static && has_hidden_layers(model) { STATIC_VALUES } else { DYNAMIC_VALUES };

@@ -1,6 +1,6 @@
 //! Where a search starts.
 
-use oracle_abi::{Parameter, Start};
+use oracle_abi::{Parameter, Sign, Start};
 use rand::RngExt;
 use rand_pcg::Pcg64;
 
@@ -17,8 +17,9 @@ pub fn space(binding: &Binding) -> Space {
     };
     for parameter in &binding.model.parameters {
         for (_, places) in binding.layout.places(parameter, &binding.data.sheet) {
-            space.lower[places.clone()].fill(parameter.lower);
-            space.upper[places.clone()].fill(parameter.upper);
+            for (element, place) in places.clone().enumerate() {
+                [space.lower[place], space.upper[place]] = parameter.bounds(element);
+            }
             space.is_weight[places].fill(parameter.is_weight());
         }
     }
@@ -33,7 +34,15 @@ pub fn written(binding: &Binding, random: &mut Pcg64) -> Vec<f64> {
             match &parameter.start {
                 Start::Given(start) => values[places].copy_from_slice(start),
                 Start::Random(spread) => {
-                    values[places].fill_with(|| spread * random.random_range(-1.0..1.0))
+                    for (element, value) in values[places].iter_mut().enumerate() {
+                        let drawn = spread * random.random_range(-1.0..1.0);
+                        *value = match parameter.signs.get(element) {
+                            None | Some(Sign::Any) => drawn,
+                            Some(Sign::Plus) => drawn.abs(),
+                            Some(Sign::Minus) => -drawn.abs(),
+                            Some(Sign::Zero) => 0.0,
+                        };
+                    }
                 }
                 Start::FromData => values[places].fill(f64::from(parameter.lower == 0.0)),
                 Start::Estimated(_) => {

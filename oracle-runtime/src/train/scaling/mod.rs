@@ -51,12 +51,19 @@ pub fn choose<T: Real>(
     let mut scales = vec![1.0; model.program.shared.scales.len()];
     for learned in &model.learned {
         let [centres, _, offsets, _] = learned.scale_places();
-        centres.chain(offsets).for_each(|place| scales[place] = 0.0);
+        let level_and_least = learned
+            .construction_places()
+            .into_iter()
+            .flat_map(|[level, _, least, _]| level.chain(least));
+        centres.chain(offsets).chain(level_and_least).for_each(|place| scales[place] = 0.0);
     }
     let neutral = scales.clone();
     given.inspect(|given| given.write_scales(model, &mut scales));
     let is_given = |learned: &Learned| {
-        given.is_some_and(|given| given.get(&format!("{}.size", learned.name)).is_some())
+        let has = |part| {
+            given.is_some_and(|given| given.get(&format!("{}.{part}", learned.name)).is_some())
+        };
+        has("size") && has("level") == learned.construction.is_some()
     };
     let is_scaled = |learned: &&Learned| {
         learned.scale_places().into_iter().any(|places| scales[places.clone()] != neutral[places])
@@ -83,7 +90,10 @@ pub fn choose<T: Real>(
             || points.map_or(0, |points| points.numbers.len()) != process.inducing * learned.arity()
     };
     let is_open = |learned: &Learned| match learned.kind {
-        LearnedKind::Process(place) => is_new(place) && !model.processes[place].has_labels(),
+        LearnedKind::Process(place) => {
+            is_new(place)
+                && (!model.processes[place].has_labels() || learned.construction.is_some())
+        }
         _ => model.settings.scaling && !is_given(learned),
     };
     let open: Vec<usize> =
@@ -104,6 +114,20 @@ pub fn choose<T: Real>(
                 surveyor.scale_arguments(place, &surveyor.scales.clone());
                 surveyor.scale_result(place, &open);
             }
+        }
+    }
+    let is_unlabelled = |learned: &Learned| matches!(learned.kind, LearnedKind::Process(place) if !model.processes[place].has_labels());
+    for (place, learned) in model.learned.iter().enumerate() {
+        let Some([level, spread, ..]) = learned.construction_places() else { continue };
+        let [.., offset, size] = learned.scale_places();
+        if open.contains(&place) {
+            surveyor.scales.copy_within(offset.clone(), level.start);
+            surveyor.scales.copy_within(size.clone(), spread.start);
+        }
+        // A process without labels still needs them for its start.
+        if !is_unlabelled(learned) {
+            surveyor.scales[offset].fill(0.0);
+            surveyor.scales[size].fill(1.0);
         }
     }
     for place in (0..model.processes.len()).filter(|&place| is_new(place)) {
@@ -240,8 +264,15 @@ impl<T: Real> Surveyor<'_, '_, T> {
                 .range
                 .or(argument.spanned)
                 .map(of_range)
-                .or_else(|| moments(seen))
+                .or_else(|| moments(seen.clone()))
                 .unwrap_or((0.0, 1.0));
+            if let Some([.., least, most]) = learned.construction_places() {
+                let ends = seen
+                    .filter(|value| value.is_finite())
+                    .chain(argument.spanned.into_iter().flatten());
+                self.scales[least.start + element] = ends.clone().reduce(f64::min).unwrap_or(0.0);
+                self.scales[most.start + element] = ends.reduce(f64::max).unwrap_or(1.0);
+            }
             (self.scales[centres.start + element], self.scales[factors.start + element]) =
                 (found.0, spread(found).recip());
         }
