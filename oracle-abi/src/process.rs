@@ -18,6 +18,8 @@ pub struct Process {
     pub hypers: Vec<Hyper>,
     /// The columns of measurements that a row needs for its label.
     pub needs: Vec<usize>,
+    /// The outputs that depend on it, but to which the default objective gives no term.
+    pub bystanders: Vec<usize>,
     /// Whether its noise is 0.
     pub interpolates: bool,
     /// Whether no point was found that is more similar to another than that is to itself.

@@ -112,9 +112,22 @@ faults! {
         "input x; learn f(x) = lstm(2, relu); output y = f(x)[0];"
         "input x; learn f(x) = gru(1); output y = diff(f(x), x);"
         "learn f(x) = gru(1); minimize mean(f(s) for s in [0, 1]);";
+    constraints:
+        "input x; learn f(x) = dense(4, tanh) |> dense(1) where positve; output y = f(x);"
+        "input x; learn f(x) = dense(4, tanh) |> dense(1) where increasing(y); output y = f(x);"
+        "input x; learn f(x) = dense(4, tanh) |> dense(1) where convex(x); output y = f(x);"
+        "input x; learn f(x) = dense(4, elu) |> dense(1) where concave(x), positive; output y = f(x);"
+        "input x; learn f(x) = dense(4, elu) |> dense(1) where smooth(2); output y = f(x);"
+        "input x; learn f(x) = dense(1) where even(x), f(1) == 0, f(-1) == 1; output y = f(x);"
+        "input x; learn f(x) = dense(1) where increasing(x), f(0) == 1, f(1) == 0; output y = f(x);"
+        "input x; learn f(x) = dense(1) where increasing(x), positive, f(0) == 0, smooth(1); output y = f(x);"
+        "input x; learn f(x) = gp(se()) where increasing(x); output y = f(x);"
+        "input x; learn f(x) = gp(matern32()) where smooth(2); output y = f(x);"
+        "input x; learn f(x) = gru(2) |> dense(1) where even(x); output y = f(x);"
+        "param k = 1; require k > 0;"
+        "param k = 1; input x; require k * x >= 0;"
+        "param k = 1; unknown z = 1; equation z^3 + z = k; require z >= 0;";
     unsupported:
-        "require 1 < 2;"
-        "learn f(x) = dense(1) where increasing(x);"
         "train { folds = 5; }"
         "const width = choose(8, 16);";
 }

@@ -186,7 +186,7 @@ pub fn write(model: &Model, out: &mut impl Write) -> Result<()> {
             if process.peaks_at_equals { "no point was found that is" } else { "some points are" };
         vec![
             format!("kernel of {}", model.learned[process.learned].name),
-            format!("symmetric; {verdict} more similar to `a` than `a` itself"),
+            format!("symmetric; {verdict} more similar to another point than that is to itself"),
         ]
     };
     let functions = model.learned.iter().map(|function| learned(model, function));

@@ -9,10 +9,10 @@ const RIDGE: &str = "minimize 30 * (l2(f) + l2(g) + l2(w) + (a - 0.5)^2 + (b - 0
 
 /// What the random models lack, each with its settings.
 const WRITTEN: [(&str, &str); 4] = [
-(
-"learn f(a, b) = dense(4, softplus) |> dense(1) where increasing(a), bounded(-1, 2), lipschitz(3), f(0, b) == 0; output y = f(x, z); minimize huber(y, 9); require diff(f(s, 1), s) <= 0.1 for s in [-1, 1];",
-"",
-),
+    (
+        "learn f(a, b) = dense(4, softplus) |> dense(1) where increasing(a), bounded(-1, 2), lipschitz(3), f(0, b) == 0; output y = f(x, z); minimize huber(y, 9); require diff(f(s, 1), s) <= 0.1 for s in [-1, 1];",
+        "",
+    ),
     (
         "learn f(x, v) = lstm(3) |> gru(2) |> dense(1); output y = f(x, v) + z; minimize huber(y, 9);",
         "experiment = \"run\";",

@@ -36,6 +36,11 @@ impl<'a> Checker<'a> {
         if written.is_empty() && self.faults.is_empty() {
             parts.extend(self.attempt(Self::default_objective).into_iter().flatten());
         }
+        // An evidence beside a mean of squares is no likelihood.
+        let is_measured =
+            |term: &super::Term| term.description.cells.iter().any(|needed| !needed.is_empty());
+        self.likelihood
+            .take_if(|likelihood| likelihood.term.is_none() && self.terms.iter().any(is_measured));
         let sum = self.graph.sum(parts);
         self.attempt(|checker| checker.with_weights(sum)).unwrap_or(sum)
     }
@@ -106,6 +111,23 @@ impl<'a> Checker<'a> {
         for statement in self.output_statements() {
             let (output, y) = (self.output(statement)?, self.lookup(&statement.name, &[])?);
             if self.graph.reads(y, Reads::POSTERIOR) {
+                let own = &self.model.outputs[output];
+                let columns = own.observed..own.observed + own.observed_width();
+                let is_label = self
+                    .model
+                    .processes
+                    .iter()
+                    .flat_map(|it| &it.needs)
+                    .any(|column| columns.contains(column));
+                let process = self
+                    .model
+                    .processes
+                    .iter()
+                    .position(|it| self.reads_function(&[y], it.learned));
+                process
+                    .into_iter()
+                    .filter(|_| !is_label)
+                    .for_each(|process| self.model.processes[process].bystanders.push(output));
                 continue;
             }
             parts.push(if statement.class {

@@ -150,6 +150,7 @@ impl<'a> Checker<'a> {
             points,
             hypers: Vec::new(),
             needs: Vec::new(),
+            bystanders: Vec::new(),
             interpolates: false,
             peaks_at_equals: true,
             supplied: supplied_at,

@@ -99,7 +99,9 @@ impl Rounding {
             }
             Op::Unary(Unary::Abs, _) if x[0].is_point() => Interval::point(x[0].low.abs()),
             Op::Unary(Unary::Abs, _) => x[0].abs(),
-            Op::Unary(Unary::Sqrt, _) => self.widen(x[0].map(Value::sqrt).only_if(x[0].low.at_least(0.0)), 1.0),
+            Op::Unary(Unary::Sqrt, _) => {
+                self.widen(x[0].map(Value::sqrt).only_if(x[0].low.at_least(0.0)), 1.0)
+            }
             Op::Unary(Unary::Taint, _) => Interval::point(x[0].size().unary(Unary::Taint)),
             Op::Mark(Mark::Rounding, _) => {
                 Interval::point(algebra.build(|g| g.numbers(0.0, width)))
@@ -213,7 +215,7 @@ impl Rounding {
                 );
             }
             Log => x.map(of).only_if(x.low.at_least(0.0)),
-Tanh | Atan | Sinh | Erf => x.map(of),
+            Tanh | Atan | Sinh | Erf => x.map(of),
             Cosh => x.abs().map(of),
             Sin | Cos => {
                 let (centre, radius) = self.ball(x);

@@ -312,7 +312,13 @@ impl<'a, T: Real> Engine<'a, T> {
                 .map_err(|fault| fault.explain(self.binding.model, place, &self.binding.data))?;
             let mut cross = Pairs { stage: &spread.cross, ..worker.pairs(stages) };
             for (result, (&number, mut own)) in spread.results.iter().zip(variances).enumerate() {
+                // Far below 0, it is the series at the kink of a kernel whose functions lack that derivative.
+                let rounding =
+                    T::EPSILON.cbrt() * own.iter().copied().fold(T::EPSILON.powi(2), f64::max);
                 posterior.condition(&lower, &mut cross, (result, &sites), &mut own);
+                own.iter_mut()
+                    .filter(|variance| **variance < -rounding)
+                    .for_each(|variance| *variance = f64::NAN);
                 match all.iter_mut().find(|(other, _)| *other == number) {
                     Some((_, sums)) => sums.iter_mut().zip(own).for_each(|(sum, own)| *sum += own),
                     None => all.push((number, own)),

@@ -158,7 +158,7 @@ impl Values {
 fn scale_places(model: &Model) -> impl Iterator<Item = (String, Range<usize>)> {
     let of_functions = model.learned.iter().flat_map(|learned| {
         let parts = ["centre", "factor", "offset", "size"].into_iter().zip(learned.scale_places());
-        let constructed = ["level", "spread", "least", "most"]
+        let constructed = ["level", "variation", "least", "most"]
             .into_iter()
             .zip(learned.construction_places().into_iter().flatten());
         parts.chain(constructed).map(|(part, places)| (format!("{}.{part}", learned.name), places))

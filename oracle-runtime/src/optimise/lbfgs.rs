@@ -30,6 +30,18 @@ pub fn lbfgs(
     iterations: usize,
     watcher: Watcher,
 ) -> Ending {
+    minimise(false, objective, space, values, iterations, watcher)
+}
+
+/// If it `always_measures`, every start takes its sizes from the curvature, and not only the last.
+pub fn minimise(
+    always_measures: bool,
+    objective: &mut dyn Objective,
+    space: &Space,
+    values: &mut [f64],
+    iterations: usize,
+    watcher: Watcher,
+) -> Ending {
     let Some((value, gradient)) = objective.value_and_gradient(values) else {
         return Ending::Failed;
     };
@@ -52,7 +64,10 @@ pub fn lbfgs(
                     .max(metric.get(place).map_or(0.0, |old: &f64| 1e-2 * old.sqrt()))
             };
             let mut sizes: Vec<f64> = point.values.iter().enumerate().map(size).collect();
-            if is_stuck && !measure_sizes(objective, space, &point, &mut sizes) {
+            if (is_stuck || always_measures)
+                && !measure_sizes(objective, space, &point, &mut sizes)
+                && is_stuck
+            {
                 return Ending::Converged;
             }
             (at_restart, is_measured) = (point.objective, is_stuck);

@@ -1,6 +1,7 @@
 //! L-BFGS on the logarithms of the positive values. Lengths and scales may have to move by decades.
 
-use super::{Ending, Normal, Objective, Space, Watcher, lbfgs};
+use super::lbfgs::minimise;
+use super::{Ending, Normal, Objective, Space, Watcher};
 
 /// How far a logarithm may move. Further off, a length is as good as infinite and a noise as 0.
 const REACH: f64 = 25.0;
@@ -64,7 +65,8 @@ pub fn in_logarithms(
         own.is_weight[place] = true;
     }
     let mut objective = Logarithms { inner: objective, is_positive: &is_positive, space };
-    lbfgs(&mut objective, &own, &mut logs, iterations, &mut |logs, objective| {
+    // The size of a mean says nothing of how far it may move.
+    minimise(true, &mut objective, &own, &mut logs, iterations, &mut |logs, objective| {
         values.copy_from_slice(&plain(logs, &is_positive, space));
         watcher(values, objective)
     })

@@ -1,11 +1,9 @@
 //! Where the hyperparameters start that a model leaves out.
 
-use std::f64::consts::TAU;
-
 use oracle_abi::{Method, Role};
 
 use super::scaling::spread;
-use super::{inducing, moments};
+use super::{inducing, moments, periods};
 use crate::Real;
 use crate::data::Sheet;
 use crate::engine::Engine;
@@ -105,7 +103,7 @@ pub fn start<T: Real>(
         &narrow(values),
         &[],
     );
-    let mut starts = Vec::new();
+    let (mut starts, mut choices) = (Vec::new(), Vec::new());
     for hyper in &process.hypers {
         let (own, parameter) =
             (&features[hyper.features.clone()], &model.parameters[hyper.parameter]);
@@ -120,10 +118,14 @@ pub fn start<T: Real>(
         };
         // Equal summands would stay equal.
         let finer = 0.3f64.powi(hyper.summand as i32);
+        let swings = |axis: &Vec<f64>| periods::strongest(axis, &sample.labels);
+        let swings: Vec<Vec<f64>> =
+            own.iter().filter(|_| hyper.role == Role::Period).map(swings).collect();
+        let earlier = choices.len() / parameter.width();
         let start = |element: usize| match hyper.role {
             Role::Length => finer * spread(moments(&own[element])) * (own.len() as f64).sqrt(),
             Role::Period => {
-                period(&own[element], &sample.labels).unwrap_or(spread(moments(&own[element])))
+                swings[element].get(earlier).copied().unwrap_or(spread(moments(&own[element])))
             }
             Role::Scale => finer.sqrt() * size,
             Role::Slope => size / norm(),
@@ -135,37 +137,27 @@ pub fn start<T: Real>(
         let own: Vec<f64> = (0..parameter.width()).map(start).collect();
         if is_free(&parameter.name) {
             values[parameter.offset..][..own.len()].copy_from_slice(&own);
+            choices.extend((parameter.offset..).zip(swings));
         }
         starts.extend(own);
     }
     if let Method::Unlabelled { prior, .. } = process.method {
         scales[prior + 1..][..starts.len()].copy_from_slice(&starts);
+    } else if sample.labels.len() <= 3 * FEW_LABELS || process.inducing > 0 {
+        // The strongest swing may be a harmonic, so the evidence decides.
+        engine.set_scales(scales);
+        for (place, swings) in choices {
+            let tried = |period: f64| {
+                values[place] = period;
+                (engine.value(values).unwrap_or(f64::INFINITY), period)
+            };
+            let multiples =
+                swings.into_iter().flat_map(|period| [period, 2.0 * period, 3.0 * period]);
+            if let Some((_, best)) = multiples.map(tried).min_by(|a, b| a.0.total_cmp(&b.0)) {
+                values[place] = best;
+            }
+        }
     }
-}
-
-/// The period at which the labels, less their trend, swing most.
-fn period(axis: &[f64], labels: &[f64]) -> Option<f64> {
-    let ((centre, deviation), (level, _)) =
-        (moments(axis.iter().copied())?, moments(labels.iter().copied())?);
-    let points = axis.iter().zip(labels).map(|(x, y)| (x - centre, y - level));
-    let slope = points.clone().map(|(x, y)| x * y).sum::<f64>()
-        / (deviation * deviation * axis.len() as f64);
-    let span = deviation * 12f64.sqrt();
-    let power = |cycles: f64| {
-        let waves =
-            points.clone().map(|(x, y)| ((TAU * cycles * x / span).sin_cos(), y - slope * x));
-        let (sine, cosine) = waves
-            .fold((0.0, 0.0), |sums, ((sine, cosine), y)| (sums.0 + y * sine, sums.1 + y * cosine));
-        (cycles, f64::hypot(sine, cosine))
-    };
-    let strongest = |cycles: &mut dyn Iterator<Item = f64>| {
-        cycles.map(power).max_by(|a, b| a.1.total_cmp(&b.1)).map(|(cycles, _)| cycles)
-    };
-    let rough =
-        strongest(&mut (6..(2 * axis.len()).min(2000)).map(|quarters| 0.25 * quarters as f64))?;
-    strongest(&mut (-25..=25).map(|step| rough + 0.01 * f64::from(step)))
-        .map(|cycles| span / cycles)
-        .filter(|period| period.is_normal())
 }
 
 /// The evidence has several maxima: short lengths may explain what long ones leave as noise. Returns

@@ -5,16 +5,11 @@ use crate::process::Cloud;
 
 const ROUNDS: usize = 8;
 
-/// For one argument they are evenly spaced. For more they are the means of clusters, each of which
-/// starts at the point that is furthest from the others.
+/// For one argument they run from end to end, with a density that follows the root of the sample's. For
+/// more they are the means of clusters, each of which starts at the point that is furthest from the others.
 pub fn place(sample: &Cloud, count: usize) -> Cloud {
     if let [axis] = &sample[..] {
-        let (low, high) =
-            axis.iter().fold((f64::INFINITY, f64::NEG_INFINITY), |(low, high), &value| {
-                (low.min(value), high.max(value))
-            });
-        let share = |at: usize| if count > 1 { at as f64 / (count - 1) as f64 } else { 0.5 };
-        return vec![(0..count).map(|at| low + share(at) * (high - low)).collect()];
+        return vec![along(axis.clone(), count)];
     }
     let weights: Vec<f64> = sample
         .iter()
@@ -61,4 +56,25 @@ pub fn place(sample: &Cloud, count: usize) -> Cloud {
         (0..count).for_each(|centre| approach(&mut nearest, &centres, centre));
     }
     centres
+}
+
+fn along(mut axis: Vec<f64>, count: usize) -> Vec<f64> {
+    axis.sort_by(f64::total_cmp);
+    // Over several neighbours, the chance gaps of an even sample average out.
+    let last = axis[axis.len() - 1];
+    let knots: Vec<f64> =
+        axis.iter().copied().step_by(axis.len().div_ceil(64)).chain([last]).collect();
+    let mut masses = vec![0.0];
+    knots
+        .windows(2)
+        .for_each(|pair| masses.push(masses[masses.len() - 1] + (pair[1] - pair[0]).sqrt()));
+    let at = |place: usize| {
+        let mass = masses[masses.len() - 1]
+            * if count > 1 { place as f64 / (count - 1) as f64 } else { 0.5 };
+        let after = masses.partition_point(|&own| own < mass).clamp(1, masses.len() - 1);
+        let share =
+            (mass - masses[after - 1]) / (masses[after] - masses[after - 1]).max(f64::MIN_POSITIVE);
+        knots[after - 1] + share * (knots[after] - knots[after - 1])
+    };
+    (0..count).map(at).collect()
 }

@@ -6,6 +6,7 @@ mod horizon;
 mod hypers;
 mod inducing;
 mod metrics;
+mod periods;
 mod plan;
 mod prior;
 mod scaling;
@@ -112,6 +113,31 @@ fn measured_columns(model: &Model) -> impl Iterator<Item = Option<usize>> {
     })
 }
 
+/// A process's evidence takes one label from each row. Other measurements of it are named, and refused
+/// where they are all that a row has.
+fn unused_measurements(model: &Model, data: &Dataset) -> Result<Vec<String>> {
+    let mut notes = Vec::new();
+    for (process, &output) in model
+        .processes
+        .iter()
+        .flat_map(|process| process.bystanders.iter().map(move |output| (process, output)))
+    {
+        let (output, function) = (&model.outputs[output], &model.learned[process.learned].name);
+        let rows = data.rows_where(|row| data.sheet.has(row, &[output.observed]));
+        let lost = format!(
+            "the evidence of `{function}` cannot use the measurements of `{}`",
+            output.name
+        );
+        let remedy = "a `minimize` with an `mse` for each output fits the process to all of them";
+        if let Some(&row) = rows.iter().find(|&&row| !data.sheet.has(row as usize, &process.needs))
+        {
+            return Err(data.fault(row as usize, lost).help(remedy));
+        }
+        notes.extend((!rows.is_empty()).then(|| format!("{lost}; {remedy}")));
+    }
+    Ok(notes)
+}
+
 /// The training rows with their scales, and the first start.
 struct Problem<'a, T> {
     typed: Typed<'a, T>,
@@ -188,6 +214,7 @@ pub(crate) fn train<T: Real>(
     let (model, mut classes) = (typed.model, Classes::new());
     let loaded = load(model, table, Purpose::Training, &mut classes)?;
     let mut summary = Summary { notes: loaded.notes, ..Summary::default() };
+    summary.notes.extend(unused_measurements(model, &loaded.data)?);
     let all_groups: Vec<String> =
         loaded.data.sheet.groups.iter().flat_map(|labels| labels.names.clone()).collect();
     let mut parts = split(

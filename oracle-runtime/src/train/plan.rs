@@ -41,7 +41,7 @@ pub fn stages(binding: &Binding) -> Vec<Stage> {
                 (descent.epochs, 600usize.div_ceil(batches).clamp(3, 200), 1e-2)
             }
             Optimizer::Lbfgs { iterations } if has_evidence && !is_network => {
-                (iterations.unwrap_or(1000), 5, 1e-8)
+                (iterations.unwrap_or(1000), if binding.units.len() <= 1000 { 30 } else { 8 }, 1e-8)
             }
             Optimizer::Lbfgs { iterations } => (iterations.unwrap_or(5000), 150, 2e-3),
             Optimizer::LeastSquares { iterations } => {

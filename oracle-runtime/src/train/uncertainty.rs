@@ -142,6 +142,7 @@ fn of_likelihood<T: Real>(
         None => engine.evidence_weight(&narrow(values)).map(|weight| -weight),
     };
     let multiple = multiple.ok_or(Doubt::Undetermined)?;
+    let has_processes = !engine.binding.model.processes.is_empty();
     let mut column = |place: usize, step: f64| -> Option<Vec<f64>> {
         let [below, above] = [-step, step].map(|step| {
             let mut moved = values.to_vec();
@@ -162,7 +163,12 @@ fn of_likelihood<T: Real>(
         let rough = column(place, share * 0.1 * size).ok_or(Doubt::Undetermined)?;
         let step = (share * (multiple / rough[place].abs()).sqrt())
             .clamp(1e3 * T::EPSILON * size, size.max(1.0));
+        let first = rough[place];
         let entries = if step.is_nan() { rough } else { column(place, step).unwrap_or(rough) };
+        // A matrix that is nearly singular leaves rounding alone in the differences.
+        if has_processes && (entries[place] / first).abs() > 3.0 {
+            return Err(Doubt::Undetermined);
+        }
         for (other, entry) in entries.into_iter().enumerate() {
             *normal.entry(place.max(other), place.min(other)) +=
                 if other == place { entry } else { 0.5 * entry };

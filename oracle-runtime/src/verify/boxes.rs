@@ -74,8 +74,10 @@ pub fn search<T: Real>(
             // Each box that is left is tried at the corner to which its worst number falls.
             let (mut left, mut corners) = (Vec::new(), vec![Vec::new(); axes.len()]);
             for (lane, place) in batch.enumerate() {
-                let floor = |number: usize| or_lowest(bounds[number][lane]).min(or_lowest(bounds[width + number][lane]));
-let floors = (0..width).map(|number| (floor(number), number));
+                let floor = |number: usize| {
+                    or_lowest(bounds[number][lane]).min(or_lowest(bounds[width + number][lane]))
+                };
+                let floors = (0..width).map(|number| (floor(number), number));
                 let (floor, number) =
                     floors.min_by(|a, b| a.0.total_cmp(&b.0)).expect("a slack has numbers");
                 if floor < -TOLERANCE {

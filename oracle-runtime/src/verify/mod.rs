@@ -109,7 +109,7 @@ fn broken(
     let fits = |part: &str, value: f64| match part {
         "offset" => value == 0.0,
         "size" => value == 1.0,
-        "factor" | "spread" => value > 0.0 && value.is_finite(),
+        "factor" | "variation" => value > 0.0 && value.is_finite(),
         _ => value.is_finite(),
     };
     let is_kept = |part: &&str| {
@@ -117,7 +117,7 @@ fn broken(
             .get(&format!("{stem}{part}"))
             .is_some_and(|scale| scale.numbers.iter().all(|&value| fits(part, value)))
     };
-    let scale = ["centre", "factor", "offset", "size", "level", "spread"]
+    let scale = ["centre", "factor", "offset", "size", "level", "variation"]
         .into_iter()
         .find(|part| !is_kept(part));
     weights

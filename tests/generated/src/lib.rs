@@ -61,11 +61,12 @@ mod tests {
                     model.train(&data).unwrap()
                 });
                 // Rounding decides which points a `require` adds.
-if compiled.description().program.requirements.is_empty() {
-agree("the minimum", &[a.summary.objective], &[b.summary.objective]);
-}
-assert!(b.verify().unwrap().iter().all(|it| it.finding == ml_oracle::Finding::Proved));
-
+                if compiled.description().program.requirements.is_empty() {
+                    agree("the minimum", &[a.summary.objective], &[b.summary.objective]);
+                }
+                assert!(
+                    b.verify().unwrap().iter().all(|it| it.finding == ml_oracle::Finding::Proved)
+                );
 
                 let b = generated.with_fit(a.clone().into_fit()).unwrap();
                 let [first, second] = [&a, &b].map(|trained| trained.predict(&data).expect(text));

@@ -81,12 +81,13 @@ pub fn choose<T: Real>(
             scales[output.scales + element] = moments.map_or(1.0, spread).powi(-2);
         }
     }
-    // A fit's process serves only if it has as many inducing points.
+    // A fit's process serves only if its values belong to its inducing points, and those are as many.
     let is_new = |place: usize| {
         let (process, learned) =
             (&model.processes[place], &model.learned[model.processes[place].learned]);
         let points = given.and_then(|given| given.get(&format!("{}.inducing", learned.name)));
         !is_given(learned)
+            || process.has_labels()
             || points.map_or(0, |points| points.numbers.len()) != process.inducing * learned.arity()
     };
     let is_open = |learned: &Learned| match learned.kind {
