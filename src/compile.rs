@@ -47,7 +47,11 @@ impl Source {
     /// The model that a fit was made with.
     pub fn of_fit(fit: &Fit) -> Source {
         Source {
-            options: Options { set: fit.constants.clone(), show: Vec::new() },
+            options: Options {
+                set: fit.constants.clone(),
+                show: Vec::new(),
+                picks: Some(fit.picks.clone()),
+            },
             ..Source::new(&fit.source)
         }
     }
@@ -69,18 +73,26 @@ impl Source {
         self
     }
 
+    fn rendered(&self, faults: &Diagnostics) -> CompileError {
+        let render = |colour| faults.render(&self.text, &self.name, colour);
+        CompileError { plain: render(false), coloured: render(true) }
+    }
+
     fn lower(&self) -> Result<Compiled, CompileError> {
-        let render = |faults: &Diagnostics, colour| faults.render(&self.text, &self.name, colour);
-        oracle_dsl::compile(&self.text, &self.options).map_err(|faults| CompileError {
-            plain: render(&faults, false),
-            coloured: render(&faults, true),
-        })
+        oracle_dsl::compile(&self.text, &self.options).map_err(|faults| self.rendered(&faults))
     }
 
     pub fn compile(&self) -> Result<Executable, CompileError> {
-        let Compiled { model, bodies, .. } = self.lower()?;
-        let code = jit::compile(&model, bodies, None).map_err(CompileError::of_back_end)?;
-        Ok(Executable::new(model, code, self.text.clone(), self.options.set.clone()))
+        let executable = |Compiled { model, bodies, .. }| {
+            let code = jit::compile(&model, bodies, None).map_err(CompileError::of_back_end)?;
+            Ok(Executable::new(model, code, self.text.clone(), self.options.set.clone()))
+        };
+        let mut first = self.lower()?;
+        let rivals = std::mem::take(&mut first.rivals)
+            .into_iter()
+            .map(executable)
+            .collect::<Result<_, _>>()?;
+        Ok(executable(first)?.with_rivals(rivals))
     }
 
     pub fn emit(&self, what: Emit) -> Result<String, CompileError> {
@@ -90,7 +102,9 @@ impl Source {
             Emit::Rust => {
                 let stem = std::path::Path::new(&self.name).file_stem().unwrap_or_default();
                 let name = oracle_dsl::type_name(&stem.to_string_lossy());
-                text = compiled.to_rust_file(&name, &self.text, &self.options.set);
+                text = compiled
+                    .to_rust_file(&name, &self.text, &self.options.set)
+                    .map_err(|faults| self.rendered(&faults))?;
             }
             Emit::Ir => text = compiled.to_string(),
             Emit::Clif => drop(

@@ -4,6 +4,11 @@
 mod compile;
 #[cfg(feature = "jit")]
 mod jit;
+#[cfg(feature = "report")]
+mod report;
+#[cfg(feature = "report")]
+#[doc(hidden)]
+pub mod text;
 
 #[cfg(feature = "jit")]
 pub use compile::{CompileError, Emit, Source, compile};
@@ -46,8 +51,10 @@ pub use oracle_macros::oracle;
 #[doc(hidden)]
 pub use oracle_runtime::glue;
 pub use oracle_runtime::{
-    Cells, Classes, Column, Descent, Doubt, Error, Estimate, Evaluation, Executable, Finding, Fit,
-    Init, Jacobians, Matrix, Metric, Model, Names, Optimizer, Parameters, Predictions, Predictor,
-    Progress, Record, Scores, Settings, Solver, StageReport, Summary, Table, Tensor, Trained,
-    Training, Values, Verdict,
+    Candidate, Cells, Classes, Column, Correlation, Descent, Doubt, Error, Estimate, Evaluation,
+    Executable, Files, Finding, Fit, Goal, Init, Jacobians, Matrix, Metric, Model, Names,
+    Optimizer, Parameters, Predictions, Predictor, Profile, Progress, Record, Score, Scores,
+    Settings, Solver, StageReport, Summary, Table, Tensor, Trained, Training, Values, Verdict,
 };
+#[cfg(feature = "report")]
+pub use report::report;

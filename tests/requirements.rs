@@ -150,7 +150,8 @@ fn what_is_not_shown_is_not_claimed() {
     assert!(matches!(finding("exp(x) >= 1.000002 + x for x in [-5, 4]"), Finding::Refuted { .. }));
     assert!(matches!(finding("tan(x) <= 1e6 for x in [0, 2]"), Finding::Refuted { .. }));
     assert!(matches!(finding("log(x) <= 9 for x in [-1, 1]"), Finding::Refuted { by: None, .. }));
-    let Finding::Undecided { within } = finding("1 / (x * x - 2)^2 >= 0 for x in [1, 2]") else {
+    let Finding::Undecided { within } = finding("tanh(1 / (x * x - 2)) >= -1 for x in [1, 2]")
+    else {
         panic!()
     };
     assert_close(within[0].1[0], 2f64.sqrt(), 1e-9);

@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod choice;
 mod error;
 mod expression;
 mod nesting;
@@ -9,6 +10,7 @@ mod pairs;
 mod statement;
 mod tree;
 
+pub use choice::Choice;
 pub use error::SyntaxError;
 pub use tree::*;
 
@@ -28,7 +30,8 @@ pub const MAX_CHAIN: usize = 5000;
 pub fn parse(source: &str) -> Result<Tree, SyntaxError> {
     nesting::check(source)?;
     let model = Grammar::parse(Rule::model, source).map_err(|e| error::explain(source, &e))?;
-    let (mut tree, mut end) = (Tree { statements: Vec::new(), docs: Vec::new() }, 0);
+    let (mut tree, mut end) =
+        (Tree { statements: Vec::new(), docs: Vec::new(), choices: Vec::new() }, 0);
     for pair in
         model.flat_map(|model| model.into_inner()).filter(|pair| pair.as_rule() == Rule::statement)
     {
@@ -39,6 +42,9 @@ pub fn parse(source: &str) -> Result<Tree, SyntaxError> {
             .filter(|line| !line.starts_with("////"));
         let doc: Vec<String> =
             lines.filter_map(|line| line.strip_prefix("///")).map(str::to_owned).collect();
+        if pair.as_str().contains("choose") {
+            tree.choices.extend(choice::all(pair.clone()));
+        }
         statement::read(pair, &mut tree.statements)?;
         tree.docs.resize(tree.statements.len(), doc);
         end = span.end;
@@ -47,7 +53,7 @@ pub fn parse(source: &str) -> Result<Tree, SyntaxError> {
 }
 
 /// The words that start a statement.
-pub const STATEMENT_WORDS: [&str; 18] = [
+pub const STATEMENT_WORDS: [&str; 19] = [
     "model", "const", "param", "input", "let", "fn", "output", "learn", "kernel", "time", "state",
-    "der", "next", "jump", "unknown", "equation", "minimize", "train",
+    "der", "next", "jump", "unknown", "equation", "minimize", "require", "train",
 ];

@@ -26,6 +26,7 @@ pub struct Tree {
     pub statements: Vec<Statement>,
     /// For each statement, the lines of the `///` comments above it.
     pub docs: Vec<Vec<String>>,
+    pub choices: Vec<crate::Choice>,
 }
 
 /// One declaration. `input a, b;` and `output a, b;` give one for each name.

@@ -11,6 +11,9 @@ pub struct Model {
     pub name: Option<String>,
     /// A hash of the statements that give a fit its meaning. It is the same in every release.
     pub identity: u64,
+    /// Which alternative of each `choose` this candidate takes; and the name and text of those that matter.
+    pub picks: Vec<usize>,
+    pub choices: Vec<(String, String)>,
     pub precision: Precision,
     pub parameters: Vec<Parameter>,
     pub learned: Vec<Learned>,
@@ -70,6 +73,11 @@ impl Parameter {
             Some(Sign::Minus) => [self.lower, 0.0],
             Some(Sign::Zero) => [0.0; 2],
         }
+    }
+
+    /// Whether it has this name, or belongs to the function that has.
+    pub fn is_of(&self, name: &str) -> bool {
+        self.name.split('.').next() == Some(name)
     }
 
     /// Whether it belongs to a learned function.
@@ -146,6 +154,20 @@ impl Learned {
         self.arguments.iter().map(|argument| argument.width).sum()
     }
 
+    /// The name of one number of its arguments.
+    pub fn argument_name(&self, element: usize) -> String {
+        let names = self.arguments.iter().flat_map(|Argument { name, width, .. }| {
+            (0..*width).map(move |index| (name, (*width > 1).then_some(index)))
+        });
+        names
+            .into_iter()
+            .nth(element)
+            .map(|(name, index)| {
+                format!("{name}{}", index.map_or(String::new(), |index| index.to_string()))
+            })
+            .unwrap_or_default()
+    }
+
     /// Where its centres, factors, offsets and sizes lie among the scales.
     pub fn scale_places(&self) -> [Range<usize>; 4] {
         runs(self.scales, [self.arity(), self.arity(), self.width, self.width])
@@ -190,6 +212,8 @@ pub struct Input {
     pub headers: Headers,
     pub width: usize,
     pub kind: InputKind,
+    /// Whether predictions read it, and not training alone.
+    pub predicts: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -46,6 +46,8 @@ pub struct Program {
     pub learned: Vec<Stage>,
     pub processes: Vec<ProcessStages>,
     pub requirements: Vec<Requirement>,
+    /// The conditions of the settings `rows` and `test`.
+    pub filters: [Option<Stage>; 2],
 }
 
 /// How long the buffers of a call must be, before their [slack](crate::SLACK). One that is not

@@ -6,8 +6,9 @@ use serde::{Deserialize, Serialize};
 pub const MOST_POINTS: usize = 65_536;
 pub const MOST_STEPS: usize = 100_000;
 
-/// The settings of a `train` block.
+/// The settings of a `train` block. Saved fits hold them under these names.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 pub struct Settings {
     /// The file that `orc` reads. In Rust, the data is an argument.
@@ -34,6 +35,38 @@ pub struct Settings {
     pub seed: u64,
     /// How many points a mean over a box takes.
     pub points: usize,
+    /// How many folds validate, in place of one share.
+    pub folds: Option<usize>,
+    /// How many fits on resampled data predict together.
+    pub ensemble: Option<usize>,
+    /// The parameters and functions that keep their start values.
+    pub freeze: Vec<String>,
+    /// What validation has to meet.
+    pub goal: Vec<Goal>,
+}
+
+/// A limit on one output's score: from above for an error, and else from below.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Goal {
+    pub score: Score,
+    pub output: String,
+    pub limit: f64,
+    pub is_strict: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Score {
+    Rmse,
+    Mse,
+    Mae,
+    R2,
+    Accuracy,
+}
+
+impl Score {
+    pub fn is_error(self) -> bool {
+        !matches!(self, Score::R2 | Score::Accuracy)
+    }
 }
 
 impl Default for Settings {
@@ -51,6 +84,10 @@ impl Default for Settings {
             shuffle: true,
             seed: 0,
             points: 1024,
+            folds: None,
+            ensemble: None,
+            freeze: Vec::new(),
+            goal: Vec::new(),
         }
     }
 }

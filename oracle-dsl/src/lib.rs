@@ -6,6 +6,7 @@
 
 #![forbid(unsafe_code)]
 
+mod candidates;
 mod check;
 mod diagnostic;
 mod differentiate;
@@ -32,6 +33,8 @@ pub struct Options {
     pub set: Vec<(String, f64)>,
     /// Named quantities that predictions report beside the outputs.
     pub show: Vec<String>,
+    /// The alternative of each `choose`, where only one candidate is wanted.
+    pub picks: Option<Vec<usize>>,
 }
 
 /// A model, ready for a back end.
@@ -39,6 +42,8 @@ pub struct Compiled {
     pub model: Model,
     /// The body of each of the model's functions.
     pub bodies: Vec<Vec<loops::Instruction>>,
+    /// The other candidates, if the model has a `choose`.
+    pub rivals: Vec<Compiled>,
     equations: check::Equations,
     docs: rust::Docs,
 }
@@ -57,7 +62,26 @@ pub fn compile(source: &str, options: &Options) -> Result<Compiled, Diagnostics>
 }
 
 fn pipeline(source: &str, options: &Options) -> Result<Compiled, Diagnostics> {
-    let tree = oracle_grammar::parse(source).map_err(|e| Diagnostic::syntax(source, e))?;
+    let parse = |text: &str| oracle_grammar::parse(text).map_err(|e| Diagnostic::syntax(text, e));
+    let tree = parse(source)?;
+    if tree.choices.is_empty() {
+        return lower(source, tree, options);
+    }
+    let mut all = Vec::new();
+    for candidates::Candidate { text, picks, choices } in candidates::all(source, &tree, options)? {
+        let mut compiled = lower(&text, parse(&text)?, options)?;
+        (compiled.model.picks, compiled.model.choices) = (picks, choices);
+        all.push(compiled);
+    }
+    let first = all.remove(0);
+    Ok(Compiled { rivals: all, ..first })
+}
+
+fn lower(
+    source: &str,
+    tree: oracle_grammar::Tree,
+    options: &Options,
+) -> Result<Compiled, Diagnostics> {
     let (mut model, mut equations) = check::check(source, &tree.statements, options)?;
     let bodies = program::assemble(&mut model, &mut equations);
     if model
@@ -72,5 +96,5 @@ fn pipeline(source: &str, options: &Options) -> Result<Compiled, Diagnostics> {
             .help("use fewer or narrower vectors and layers")
             .into());
     }
-    Ok(Compiled { model, bodies, equations, docs: rust::Docs::of(tree) })
+    Ok(Compiled { model, bodies, rivals: Vec::new(), equations, docs: rust::Docs::of(tree) })
 }

@@ -27,6 +27,10 @@ pub const PROCESS_DERIVATIVES: usize = 10_000;
 /// The numbers that one `require` compares, and the constraints of one function.
 pub const REQUIRED: usize = 256;
 pub const CONSTRAINTS: usize = 64;
+/// The candidates of a search.
+pub const CANDIDATES: usize = 1000;
+/// The folds, and the members of an ensemble.
+pub const FITS: usize = 100_000;
 /// The ranges of a box.
 pub const DIMENSIONS: usize = 64;
 /// The points in a box.

@@ -3,7 +3,7 @@
 use oracle_dsl::{Options, compile};
 
 fn file(source: &str) -> String {
-    compile(source, &Options::default()).unwrap().to_rust_file("Example", source, &[])
+    compile(source, &Options::default()).unwrap().to_rust_file("Example", source, &[]).unwrap()
 }
 
 /// The model, and the bodies of some of its functions.

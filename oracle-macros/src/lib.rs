@@ -6,7 +6,7 @@ mod text;
 
 use std::path::PathBuf;
 
-use oracle_dsl::{Options, compile, type_name};
+use oracle_dsl::{Diagnostics, Options, compile, type_name};
 use proc_macro::{Span, TokenStream};
 use quote::quote;
 use syn::LitStr;
@@ -30,7 +30,7 @@ fn inline(text: &Text) -> syn::Result<proc_macro2::TokenStream> {
         let message = "this model has no name for its type\nhelp: start it with `model Reactor;`";
         syn::Error::new(Span::call_site().into(), message)
     })?;
-    Ok(compiled.to_rust(name, quote!(#source), &[]))
+    compiled.to_rust(name, quote!(#source), &[]).map_err(|faults| text.blame(&faults))
 }
 
 fn included(literal: LitStr) -> syn::Result<proc_macro2::TokenStream> {
@@ -48,11 +48,12 @@ fn included(literal: LitStr) -> syn::Result<proc_macro2::TokenStream> {
     let (source, path) = std::fs::read_to_string(&path)
         .and_then(|source| Ok((source, std::path::absolute(&path)?)))
         .map_err(|why| fault(format!("cannot read {written}: {why}")))?;
-    let compiled = compile(&source, &Options::default()).map_err(|faults| {
+    let rendered = |faults: Diagnostics| {
         fault(faults.render(&source, &written, false).trim_start_matches("error: ").to_owned())
-    })?;
+    };
+    let compiled = compile(&source, &Options::default()).map_err(rendered)?;
     let name = type_name(&path.file_stem().unwrap_or_default().to_string_lossy());
     // Through `include_str!`, cargo learns to rebuild when the file changes.
     let path = path.to_string_lossy();
-    Ok(compiled.to_rust(&name, quote!(::core::include_str!(#path)), &[]))
+    compiled.to_rust(&name, quote!(::core::include_str!(#path)), &[]).map_err(rendered)
 }

@@ -6,6 +6,7 @@
 mod aligned;
 mod api;
 mod control;
+mod coordinate;
 mod data;
 mod dynamics;
 mod engine;
@@ -18,7 +19,9 @@ mod lu;
 mod optimise;
 mod predict;
 mod process;
+mod profile;
 mod real;
+mod review;
 mod roots;
 mod train;
 mod verify;
@@ -30,11 +33,17 @@ pub use data::{Cells, Classes, Table};
 pub use error::{Error, Result};
 #[doc(hidden)]
 pub use fearless_simd;
-pub use fit::{Doubt, Estimate, Fit, Init, Metric, Scores, StageReport, Summary, Tensor, Values};
+pub use fit::{
+    Candidate, Correlation, Doubt, Estimate, Files, Fit, Init, Metric, Scores, StageReport,
+    Summary, Tensor, Values,
+};
 pub use kernels::{Kernels, MapKernel, ProductKernel};
-pub use oracle_abi::{Descent, Optimizer, Settings, Solver};
+pub use oracle_abi::{Descent, Goal, Optimizer, Score, Settings, Solver};
 pub use predict::{Column, Predictions};
+pub use profile::Profile;
 pub use real::Real;
+#[doc(hidden)]
+pub use review::Rows;
 pub use roots::SystemKernel;
 pub use train::{Evaluation, Progress, Training};
 pub use verify::{Finding, Verdict};

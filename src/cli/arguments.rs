@@ -15,6 +15,8 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Write a first model for a file of data
+    New(New),
     /// Check a model, and say what it learns
     Check(Model),
     /// Train a model, print a summary, and save the fit
@@ -25,6 +27,10 @@ pub enum Command {
     Predict(Predict),
     /// Prove each `where` and `require` of a fit, or find a counterexample
     Verify(Verify),
+    /// Print profile-likelihood intervals of the parameters
+    Profile(Profile),
+    /// Write a page of HTML that shows a fit
+    Report(Report),
     /// Print the generated code
     Build(Build),
 }
@@ -84,6 +90,9 @@ pub struct Predict {
     /// Add a column for a named quantity
     #[arg(long, value_name = "NAME", value_delimiter = ',', conflicts_with = "function")]
     pub show: Vec<String>,
+    /// Add the ends of an interval with this probability, such as 0.95
+    #[arg(long, value_name = "LEVEL", value_parser = level)]
+    pub interval: Option<f64>,
 }
 
 #[derive(Args)]
@@ -93,6 +102,46 @@ pub struct Verify {
     /// Print JSON
     #[arg(long)]
     pub json: bool,
+}
+
+#[derive(Args)]
+pub struct New {
+    /// The data to model
+    #[arg(long, value_name = "FILE")]
+    pub data: PathBuf,
+    /// Write it to this file, which must be new
+    #[arg(long, value_name = "MODEL")]
+    pub out: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Profile {
+    /// A file that `orc train` saved
+    pub fit: PathBuf,
+    /// The data of training, if it has moved
+    #[arg(long, value_name = "FILE")]
+    pub data: Option<PathBuf>,
+    /// The probability of each interval
+    #[arg(long, default_value_t = 0.95, value_parser = level)]
+    pub level: f64,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Report {
+    /// A file that `orc train` saved
+    pub fit: PathBuf,
+    /// The data of training, if it has moved
+    #[arg(long, value_name = "FILE")]
+    pub data: Option<PathBuf>,
+    /// The test rows, if they have moved or are new
+    #[arg(long, value_name = "FILE")]
+    pub test: Option<PathBuf>,
+    /// Where to write it [default: the fit's path, ending in .html]
+    #[arg(long, value_name = "PAGE")]
+    pub out: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -113,4 +162,11 @@ fn assignment(text: &str) -> Result<(String, f64), String> {
         Ok(number) if number.is_finite() => Ok((name.trim().to_owned(), number)),
         _ => Err(format!("`{value}` is not a finite number")),
     }
+}
+
+fn level(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|&level: &f64| level > 0.0 && level < 1.0)
+        .ok_or("expected a probability between 0 and 1, such as 0.95")
 }

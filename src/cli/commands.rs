@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use ml_oracle::{
-    Column, Error, Executable, Finding, Fit, Init, Model as _, Predictions, Source, Table, Trained,
+    Column, Error, Executable, Files, Finding, Fit, Init, Model as _, Predictions, Source, Table,
     Training, Verdict,
 };
 
-use crate::arguments::{Build, Eval, Model, Predict, Train, Verify};
+use crate::arguments::{Build, Eval, Model, New, Predict, Profile, Report, Train, Verify};
+use crate::files::{self, check_destination, open_data, open_fit};
 use crate::progress::Reporter;
-use crate::{Failure, Result, describe, json, summary, tell};
+use crate::{Failure, Result, describe, draft, json, summary, tell};
 
 /// How long the two parts of `train` took.
 #[derive(Clone, Copy)]
@@ -73,34 +74,14 @@ fn setup(arguments: &Eval) -> Result<Setup> {
     Ok(Setup { executable, data, init: arguments.init.as_ref().map(Init::open).transpose()? })
 }
 
-fn open_data(path: Option<PathBuf>) -> Result<Table> {
-    Ok(path.map_or_else(|| Ok(Table::empty()), Table::open)?)
-}
-
 fn tell_notes(notes: &[String]) {
     notes.iter().for_each(|note| tell(format_args!("note: {note}")));
 }
 
-/// Refuses, before any work is done, an output that cannot be written or that would destroy an input.
-fn check_destination<'a>(out: &Path, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result {
-    let refuse = |why: &str| {
-        Err(Error::new(format!("cannot write {}: {why}", out.display()))
-            .help("name another file with `--out`")
-            .into())
-    };
-    let same = |input: &PathBuf| {
-        out.canonicalize().is_ok_and(|out| input.canonicalize().is_ok_and(|input| input == out))
-    };
-    match out.parent().filter(|folder| !folder.as_os_str().is_empty()) {
-        _ if inputs.into_iter().any(same) => refuse("this command reads it"),
-        _ if out.is_dir() => refuse("it is a folder"),
-        Some(folder) if !folder.is_dir() => refuse("its folder does not exist"),
-        _ => Ok(()),
-    }
-}
-
 pub fn check(arguments: &Model, out: &mut impl Write) -> Result {
-    Ok(describe::write(source(arguments)?.compile()?.description(), out)?)
+    let candidates = source(arguments)?.compile()?.candidates();
+    describe::write(candidates[0].description(), out)?;
+    Ok(describe::candidates(&candidates, out)?)
 }
 
 pub fn train(arguments: &Train, out: &mut impl Write) -> Result {
@@ -113,7 +94,10 @@ pub fn train(arguments: &Train, out: &mut impl Write) -> Result {
         &path,
         [model].into_iter().chain(&data).chain(&arguments.test).chain(&named_data),
     )?;
-    let (data, test) = (open_data(data)?, arguments.test.as_ref().map(Table::open).transpose()?);
+    let way = |file: Option<&PathBuf>| files::relative(file?, &path);
+    let files = Files { data: way(data.as_ref()), test: way(arguments.test.as_ref()) };
+    let (data, test) =
+        (open_data(data.as_ref())?, arguments.test.as_ref().map(Table::open).transpose()?);
 
     let mut reporter = Reporter::new();
     let training = Training::new().observe(move |progress| reporter.observe(progress));
@@ -124,6 +108,8 @@ pub fn train(arguments: &Train, out: &mut impl Write) -> Result {
         (fit?, Seconds { compile, train: started.elapsed().as_secs_f64() - compile });
 
     // The result is worth printing even if it cannot be saved.
+    let (model, mut fit) = (fit.executable().clone(), fit.into_fit());
+    fit.files = files;
     let saved = fit.save(&path);
     tell_notes(&fit.summary.notes);
     if fit.summary.interrupted {
@@ -132,30 +118,20 @@ pub fn train(arguments: &Train, out: &mut impl Write) -> Result {
     let printed = if arguments.run.json {
         writeln!(out, "{:#}", json::training(&fit, seconds))
     } else {
-        summary::training(
-            executable.description(),
-            &fit,
-            seconds,
-            saved.is_ok().then_some(&path),
-            out,
-        )
+        summary::training(model.description(), &fit, seconds, saved.is_ok().then_some(&path), out)
     };
     saved?;
-    all_met(&fit.summary.constraints).and(printed.map_err(Failure::from))
+    all_met(&fit.summary.constraints, fit.summary.missed_goal.as_ref())
+        .and(printed.map_err(Failure::from))
 }
 
-fn all_met(verdicts: &[Verdict]) -> Result {
+fn all_met(verdicts: &[Verdict], missed_goal: Option<&String>) -> Result {
     let unmet = verdicts.iter().filter(|verdict| verdict.finding != Finding::Proved);
     let lines: Vec<String> = unmet
         .map(|verdict| format!("not met: `{}` is {}", verdict.constraint, verdict.finding))
+        .chain(missed_goal.map(|goal| format!("not met: {goal}")))
         .collect();
     if lines.is_empty() { Ok(()) } else { Err(Failure::Unmet(lines.join("\n"))) }
-}
-
-fn open_fit(path: &Path, show: &[String]) -> Result<Trained<Executable>> {
-    let fit = Fit::load(path)?;
-    let source = Source::of_fit(&fit).named(path.display().to_string());
-    Ok(show.iter().fold(source, Source::show).compile()?.with_fit(fit)?)
 }
 
 pub fn verify(arguments: &Verify, out: &mut impl Write) -> Result {
@@ -167,12 +143,12 @@ pub fn verify(arguments: &Verify, out: &mut impl Write) -> Result {
         [] => writeln!(out, "The model has no `where` and no `require`."),
         _ => summary::verdicts(&verdicts, out),
     };
-    all_met(&verdicts).and(printed.map_err(Failure::from))
+    all_met(&verdicts, None).and(printed.map_err(Failure::from))
 }
 
 pub fn eval(arguments: &Eval, out: &mut impl Write) -> Result {
     let Setup { executable, data, init } = setup(arguments)?;
-    let evaluation = executable.evaluate(&open_data(data)?, init.as_ref())?;
+    let evaluation = executable.evaluate(&open_data(data.as_ref())?, init.as_ref())?;
     tell_notes(&evaluation.notes);
     match arguments.json {
         true => Ok(writeln!(out, "{:#}", json::evaluation(&evaluation))?),
@@ -183,9 +159,13 @@ pub fn eval(arguments: &Eval, out: &mut impl Write) -> Result {
 pub fn predict(arguments: &Predict, out: &mut impl Write) -> Result {
     let trained = open_fit(&arguments.fit, &arguments.show)?;
     let data = Table::open(&arguments.data)?;
-    let predictions = match &arguments.function {
-        Some(function) => trained.predict_function(function, &data)?,
-        None => trained.predict(&data)?,
+    let predictions = match (&arguments.function, arguments.interval) {
+        (Some(function), None) => trained.predict_function(function, &data)?,
+        (Some(function), Some(level)) => {
+            trained.predict_function_interval(function, &data, level)?
+        }
+        (None, None) => trained.predict(&data)?,
+        (None, Some(level)) => trained.predict_interval(&data, level)?,
     };
     tell_notes(&predictions.notes);
     write_csv(&predictions, out)
@@ -225,6 +205,60 @@ pub fn build(arguments: &Build, out: &mut impl Write) -> Result {
     let code = source(&arguments.model)?.emit(arguments.emit)?;
     let Some(path) = &arguments.out else { return Ok(out.write_all(code.as_bytes())?) };
     check_destination(path, [&arguments.model.model])?;
-    Ok(std::fs::write(path, code)
-        .map_err(|why| Error::new(format!("cannot write {}: {why}", path.display())))?)
+    files::write(path, code)
+}
+
+pub fn new(New { data, out: path }: &New, out: &mut impl Write) -> Result {
+    let (table, here) = (Table::open(data)?, PathBuf::from("model.orc"));
+    let way = files::relative(data, path.as_ref().unwrap_or(&here))
+        .unwrap_or_else(|| data.display().to_string());
+    let text = draft::model(&table, &way)?;
+    match path {
+        None => Ok(out.write_all(text.as_bytes())?),
+        Some(path) if path.exists() => {
+            Err(Error::new(format!("{} exists, and is left as it is", path.display())).into())
+        }
+        Some(path) => files::write(path, text),
+    }
+}
+
+pub fn profile(arguments: &Profile, out: &mut impl Write) -> Result {
+    let trained = open_fit(&arguments.fit, &[])?;
+    let [data, _] = files::of_training(&trained, &arguments.fit, [&arguments.data, &None]);
+    let elsewhere = |why: Error| {
+        if why.help.is_some() { why } else { why.help("`--data` names the data of training") }
+    };
+    let table = data.map_or_else(|| Ok(Table::empty()), Table::open).map_err(elsewhere)?;
+    let profiles = trained.profile(&table, arguments.level)?;
+    Ok(match arguments.json {
+        true => writeln!(out, "{:#}", json::profiles(&profiles, arguments.level)),
+        false => summary::profiles(&profiles, arguments.level, out),
+    }?)
+}
+
+pub fn report(arguments: &Report, out: &mut impl Write) -> Result {
+    let (trained, path) = (
+        open_fit(&arguments.fit, &[])?,
+        arguments.out.clone().unwrap_or_else(|| arguments.fit.with_extension("html")),
+    );
+    let [data, test] =
+        files::of_training(&trained, &arguments.fit, [&arguments.data, &arguments.test]);
+    check_destination(&path, [&arguments.fit].into_iter().chain(&data).chain(&test))?;
+    let with_data = || {
+        let [data, test] = [&data, &test].map(|path| path.as_ref().map(Table::open).transpose());
+        ml_oracle::report(&trained, data?.as_ref(), test?.as_ref())
+    };
+    // A fit that has travelled without its data still has much to show.
+    let page = match with_data() {
+        Err(why) if arguments.data.is_none() && arguments.test.is_none() => {
+            tell(format_args!(
+                "note: the report shows no measurements, since {}; `--data` and `--test` name the files",
+                why.message
+            ));
+            ml_oracle::report(&trained, None, None)
+        }
+        page => page,
+    };
+    files::write(&path, page?)?;
+    Ok(writeln!(out, "Saved as {}", path.display())?)
 }

@@ -7,7 +7,8 @@ use oracle_abi::{
     Process, Solver, Start, When,
 };
 
-use crate::text::{plural, table};
+use ml_oracle::Executable;
+use ml_oracle::text::{plural, table};
 
 pub fn learned(model: &Model, learned: &Learned) -> Vec<String> {
     let arguments: Vec<&str> =
@@ -204,6 +205,17 @@ pub fn write(model: &Model, out: &mut impl Write) -> Result<()> {
             writeln!(out, "\n{title}")?;
             table(&rows, 0..0, out)?;
         }
+    }
+    Ok(())
+}
+
+pub fn candidates(all: &[Executable], out: &mut impl Write) -> Result<()> {
+    if all.len() > 1 {
+        writeln!(out, "\nThat is the first of {} candidates", all.len())?;
+        let row = |it: &Executable| {
+            it.description().choices.iter().map(|(name, text)| format!("{name} = {text}")).collect()
+        };
+        table(&all.iter().map(row).collect::<Vec<_>>(), 0..0, out)?;
     }
     Ok(())
 }

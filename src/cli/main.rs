@@ -3,10 +3,11 @@
 mod arguments;
 mod commands;
 mod describe;
+mod draft;
+mod files;
 mod json;
 mod progress;
 mod summary;
-mod text;
 
 use std::io::{IsTerminal, Write};
 use std::process::ExitCode;
@@ -35,6 +36,9 @@ fn main() -> ExitCode {
         Command::Eval(arguments) => commands::eval(&arguments, &mut out),
         Command::Predict(arguments) => commands::predict(&arguments, &mut out),
         Command::Verify(arguments) => commands::verify(&arguments, &mut out),
+        Command::Profile(arguments) => commands::profile(&arguments, &mut out),
+        Command::Report(arguments) => commands::report(&arguments, &mut out),
+        Command::New(arguments) => commands::new(&arguments, &mut out),
         Command::Build(arguments) => commands::build(&arguments, &mut out),
     };
     let colour = std::io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none();

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use indicatif::{ProgressBar, ProgressStyle};
 use ml_oracle::Progress;
 
-use crate::text::number;
+use ml_oracle::text::number;
 
 const PAUSE: Duration = Duration::from_millis(100);
 
@@ -45,7 +45,7 @@ impl Reporter {
             let validation = validation
                 .map_or(String::new(), |loss| format!(", validation {}", number(loss, 4)));
             self.bar.set_prefix(if starts > 1 {
-                format!("start {}/{starts}: {optimizer}", start + 1)
+                format!("run {}/{starts}: {optimizer}", start + 1)
             } else {
                 optimizer.into()
             });

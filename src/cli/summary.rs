@@ -3,12 +3,12 @@
 use std::io::{Result, Write};
 use std::path::PathBuf;
 
-use ml_oracle::{Doubt, Estimate, Evaluation, Fit, Metric, Scores, Summary, Verdict};
+use ml_oracle::{Estimate, Evaluation, Fit, Metric, Profile, Scores, Summary, Verdict};
 use oracle_abi::Model;
 
 use crate::commands::Seconds;
 use crate::describe;
-use crate::text::{number, plural, table};
+use ml_oracle::text::{number, plural, table};
 
 /// Of a parameter with more values, only the first are listed.
 const MOST_LISTED: usize = 24;
@@ -28,19 +28,35 @@ pub fn training(
         number(summary.objective, 6)
     )?;
     for stage in &summary.stages {
-        let unit =
-            if ["adam", "sgd"].contains(&stage.optimizer.as_str()) { "epoch" } else { "iteration" };
         writeln!(
             out,
             "  {}, {}: {}",
             stage.optimizer,
-            plural(stage.iterations, unit),
+            plural(stage.iterations, stage.unit()),
             stage.ending
         )?;
+    }
+    if fit.ensemble() > 0 {
+        writeln!(
+            out,
+            "  predictions and metrics are those of the mean of {} fits",
+            fit.ensemble()
+        )?;
+    }
+    if summary.folds > 0 {
+        writeln!(out, "  validation is pooled over {} folds", summary.folds)?;
+    }
+    if !summary.candidates.is_empty() {
+        writeln!(out)?;
+        table(&candidates(summary), 1..2, out)?;
     }
     if !summary.estimates.is_empty() {
         writeln!(out)?;
         table(&estimates(&summary.estimates), 1..3, out)?;
+        summary
+            .entanglements()
+            .iter()
+            .try_for_each(|line| writeln!(out, "  {}", line.replace(char::is_control, " ")))?;
     }
     if !model.learned.is_empty() {
         writeln!(out)?;
@@ -86,18 +102,12 @@ pub fn verdicts(verdicts: &[Verdict], out: &mut impl Write) -> Result<()> {
 fn estimates(estimates: &[Estimate]) -> Vec<Vec<String>> {
     let mut rows = vec![["parameter", "value", "std. error"].map(String::from).to_vec()];
     for own in estimates.chunk_by(|a, b| a.parameter == b.parameter) {
-        for Estimate { parameter, group, element, value, std_error } in own.iter().take(MOST_LISTED)
-        {
-            let index = element.map_or(String::new(), |element| format!("[{element}]"));
-            let group = group.as_ref().map_or(String::new(), |group| format!(" ({group})"));
-            let (error, reason) = std_error
-                .map_or_else(|doubt| ("-".into(), reason(doubt)), |error| (number(error, 3), ""));
-            rows.push(vec![
-                format!("{parameter}{index}{group}"),
-                number(*value, 6),
-                error,
-                reason.into(),
-            ]);
+        for estimate in own.iter().take(MOST_LISTED) {
+            let (error, reason) = estimate.std_error.map_or_else(
+                |doubt| ("-".into(), doubt.to_string()),
+                |error| (number(error, 3), String::new()),
+            );
+            rows.push(vec![estimate.label(), number(estimate.value, 6), error, reason]);
         }
         if own.len() > MOST_LISTED {
             let rest = format!("`--json` lists {} more", own.len() - MOST_LISTED);
@@ -107,26 +117,49 @@ fn estimates(estimates: &[Estimate]) -> Vec<Vec<String>> {
     rows
 }
 
-fn reason(doubt: Doubt) -> &'static str {
-    match doubt {
-        Doubt::OnBound => "ends on its bound",
-        Doubt::Undetermined => "the data cannot determine it",
-        Doubt::TooFewCells => "there are no more measurements than values to learn",
-        Doubt::OtherObjective => "the objective is neither least squares nor a likelihood",
-        Doubt::NotConverged => "training has not converged",
-        Doubt::TooManyValues => "the model is too large for standard errors",
+fn candidates(summary: &Summary) -> Vec<Vec<String>> {
+    let row = |it: &ml_oracle::Candidate| {
+        let remark = if it.is_chosen { "chosen" } else { it.failure.as_deref().unwrap_or("") };
+        vec![it.label(), it.loss.map_or("-".into(), |loss| number(loss, 4)), remark.into()]
+    };
+    let more = summary
+        .candidates
+        .len()
+        .checked_sub(MOST_LISTED + 1)
+        .map(|more| vec![format!("`--json` lists {} more", more + 1)]);
+    [vec!["candidate".into(), "loss".into()]]
+        .into_iter()
+        .chain(summary.ranking().into_iter().take(MOST_LISTED).map(row))
+        .chain(more)
+        .collect()
+}
+
+pub fn profiles(profiles: &[Profile], level: f64, out: &mut impl Write) -> Result<()> {
+    if profiles.is_empty() {
+        return writeln!(out, "The model has no free named parameter without `per`.");
     }
+    writeln!(
+        out,
+        "Profile-likelihood intervals at {}%. At an open end, the data sets no limit within the bounds.\n",
+        (1e4 * level).round() / 100.0
+    )?;
+    let row = |Profile { parameter, element, value, low, high }: &Profile| {
+        let name = element.map_or(parameter.clone(), |element| format!("{parameter}[{element}]"));
+        [name]
+            .into_iter()
+            .chain(
+                [Some(*value), *low, *high]
+                    .map(|end| end.map_or("open".into(), |end| number(end, 6))),
+            )
+            .collect()
+    };
+    let head = ["parameter", "value", "low", "high"].map(String::from).to_vec();
+    table(&[head].into_iter().chain(profiles.iter().map(row)).collect::<Vec<_>>(), 1..4, out)
 }
 
 fn metrics(summary: &Summary, classes: bool) -> Vec<Vec<String>> {
-    let parts =
-        [("train", &summary.train), ("validation", &summary.validation), ("test", &summary.test)];
-    let mut all: Vec<(&str, &Metric)> = parts
-        .iter()
-        .flat_map(|&(part, metrics)| metrics.iter().map(move |metric| (part, metric)))
-        .collect();
+    let mut all = summary.metrics();
     all.retain(|(_, metric)| matches!(metric.scores, Scores::Classes { .. }) == classes);
-    all.sort_by_key(|(_, metric)| summary.train.iter().position(|own| own.output == metric.output));
     let row = |(part, Metric { output, rows, scores }): (&str, &Metric)| {
         let scores = match *scores {
             Scores::Numbers { rmse, mae, r2 } => vec![

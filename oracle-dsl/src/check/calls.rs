@@ -99,7 +99,6 @@ impl<'a> Checker<'a> {
         let name = callee.text.as_str();
         let unknown = Diagnostic::new(callee.span, format!("there is no function `{name}`"));
         match name {
-            "choose" => Diagnostic::unsupported(callee.span, &format!("`{name}`")),
             "ln" => unknown.help("the natural logarithm is `log`"),
             "pow" => unknown.help("a power is written `a^b`"),
             "der" | "next" | "jump" => unknown.help("to use this value twice, name it with `let`"),

@@ -51,6 +51,7 @@ impl<'a> Checker<'a> {
             headers,
             width: width.unwrap_or(1),
             kind,
+            predicts: false,
         });
         Ok(self.lagged(self.model.inputs.len() - 1, 0))
     }

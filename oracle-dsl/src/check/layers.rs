@@ -57,7 +57,7 @@ impl std::fmt::Display for Layer<'_> {
 pub fn chain(mut expr: &Expr) -> Vec<&Expr> {
     let mut links = Vec::new();
     while let ExprKind::Infix(Infix::Pipe, rest, last) = &expr.kind {
-        links.push(&**last);
+        links.extend(chain(last).into_iter().rev());
         expr = rest;
     }
     links.push(expr);
@@ -73,7 +73,6 @@ impl<'a> Checker<'a> {
         let (name, span) = (call.callee.text.as_str(), expr.span);
         let Some(&(_, kind)) = KINDS.iter().find(|(own, _)| *own == name) else {
             return Err(match name {
-                "choose" => Diagnostic::unsupported(call.callee.span, "`choose`"),
                 "gp" => Diagnostic::new(span, "a `gp` stands alone, and is no layer")
                     .help("for a network before it, call one in its arguments"),
                 _ => Diagnostic::new(call.callee.span, format!("there is no layer `{name}`"))

@@ -23,6 +23,7 @@ mod placement;
 mod process;
 mod recurrent;
 mod require;
+mod search;
 mod settings;
 mod squares;
 mod structure;
@@ -61,6 +62,7 @@ pub struct Equations {
     pub learned: Vec<Id>,
     pub processes: Vec<ProcessGraph>,
     pub requirements: Vec<RequirementGraph>,
+    pub filters: [Option<Id>; 2],
 }
 
 /// The results of a process's [stages](oracle_abi::ProcessStages).
@@ -173,11 +175,11 @@ pub fn check(
 
         let motion = checker.motion();
         let value = checker.objective(motion.as_ref());
-        let predictions = checker.predictions();
+        let (predictions, filters) = (checker.predictions(), checker.filters());
         checker.verdict()?;
         // A process is lowered as one with labels, until the whole model shows that it has none.
         if checker.unlabelled == unlabelled {
-            return Ok(checker.equations(motion, value, predictions)?);
+            return Ok(checker.equations(motion, value, predictions, filters)?);
         }
         unlabelled = checker.unlabelled;
     }
@@ -188,6 +190,8 @@ impl<'a> Checker<'a> {
         let model = Model {
             name: None,
             identity: identity::of(statements, &options.set),
+            picks: Vec::new(),
+            choices: Vec::new(),
             precision: Precision::F64,
             parameters: Vec::new(),
             learned: Vec::new(),
@@ -259,15 +263,17 @@ impl<'a> Checker<'a> {
         motion: Option<dynamics::Changes>,
         value: Id,
         predictions: Vec<Id>,
+        filters: [Option<Id>; 2],
     ) -> Result<(Model, Equations)> {
         let motion = self.with_recurrent_states(motion)?;
         let learned = self.learned_functions()?;
-        let processes = self.process_graphs(&learned);
+        let processes = self.process_graphs()?;
         let outputs = &predictions[..self.model.outputs.len()];
         let (guide, measured) = self.guide(outputs);
         let survey = self.survey(motion.as_ref(), outputs, &measured);
         self.place_quantities(motion.as_ref());
         let motion = motion.map(|changes| self.moved(changes, outputs)).transpose()?;
+        self.mark_training_inputs(&predictions, motion.as_ref());
         let squares = self.squares(value)?;
         let Checker {
             graph, model, sizes, domains, terms, likelihood, algebra, requirements, ..
@@ -288,6 +294,7 @@ impl<'a> Checker<'a> {
                 learned,
                 processes,
                 requirements,
+                filters,
             },
         ))
     }

@@ -385,8 +385,16 @@ impl<'a> Checker<'a> {
         }
     }
 
-    pub(super) fn process_graphs(&mut self, learned: &[Id]) -> Vec<ProcessGraph> {
-        let mut graphs = Vec::new();
+    pub(super) fn process_graphs(&mut self) -> Result<Vec<ProcessGraph>> {
+        let (mut graphs, mut alone) = (Vec::new(), Vec::new());
+        for place in 0..self.processes.len() {
+            let fixed = self
+                .graph
+                .leaf(Leaf::Coordinate(0), self.graph.width(self.graph.covariances[place].point));
+            let parts = [self.prior_mean(place, fixed)?, self.graph.expansion(place, 0, fixed)];
+            let latent = self.graph.sum(parts);
+            alone.push(self.within_range(self.model.processes[place].learned, latent));
+        }
         for (place, (draft, described)) in
             self.processes.iter().zip(&mut self.model.processes).enumerate()
         {
@@ -403,9 +411,9 @@ impl<'a> Checker<'a> {
                 rows: draft.rows.clone(),
                 pairs: g.mark(Mark::Finite, pairs),
                 features: g.substitute(&draft.features, &[(variable, fixed)]),
-                alone: learned[described.learned],
+                alone: alone[place],
             });
         }
-        graphs
+        Ok(graphs)
     }
 }

@@ -7,7 +7,7 @@ use super::layers::chain;
 use super::{Checker, Result, fault};
 use crate::{Diagnostic, limits};
 
-const SETTINGS: [&str; 13] = [
+const SETTINGS: [&str; 19] = [
     "data",
     "experiment",
     "split",
@@ -21,8 +21,13 @@ const SETTINGS: [&str; 13] = [
     "seed",
     "precision",
     "points",
+    "folds",
+    "rows",
+    "test",
+    "goal",
+    "ensemble",
+    "freeze",
 ];
-const RESERVED: [&str; 6] = ["folds", "rows", "test", "goal", "ensemble", "freeze"];
 /// Whole numbers above this are not exact in an `f64`.
 const LARGEST_SEED: usize = (1 << 53) - 1;
 
@@ -46,12 +51,9 @@ impl<'a> Method<'a> {
             _ => return Err(Diagnostic::new(expr.span, format!("this is no {what}")).help(choices)),
         };
         let Some(&(method, formals)) = known.iter().find(|(known, _)| *known == name.text) else {
-            return Err(match name.text.as_str() {
-                "choose" => Diagnostic::unsupported(name.span, &format!("`{}`", name.text)),
-                text => Diagnostic::new(name.span, format!("there is no {what} `{text}`"))
-                    .help(choices)
-                    .suggest(text, names()),
-            });
+            return Err(Diagnostic::new(name.span, format!("there is no {what} `{}`", name.text))
+                .help(choices)
+                .suggest(&name.text, names()));
         };
         let mut arguments: Vec<(&str, &Expr)> = Vec::new();
         for (place, argument) in given.iter().enumerate() {
@@ -145,9 +147,12 @@ impl<'a> Checker<'a> {
                 self.model.precision =
                     choice(value, what, [("f64", Precision::F64), ("f32", Precision::F32)])?
             }
-            reserved if RESERVED.contains(&reserved) => {
-                return Err(Diagnostic::unsupported(name.span, &format!("the setting {what}")));
-            }
+            "folds" => self.model.settings.folds = Some(whole(2, limits::FITS)?),
+            "ensemble" => self.model.settings.ensemble = Some(whole(2, limits::FITS)?),
+            "goal" => self.model.settings.goal = self.goals(value)?,
+            "freeze" => self.model.settings.freeze = self.frozen(value)?,
+            // They are lowered after the model, so that they change no order.
+            "rows" | "test" => {}
             unknown => {
                 return Err(Diagnostic::new(name.span, format!("there is no setting {what}"))
                     .suggest(unknown, SETTINGS));

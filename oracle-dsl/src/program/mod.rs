@@ -122,6 +122,12 @@ pub fn assemble(model: &mut Model, equations: &mut Equations) -> Vec<Vec<Instruc
         requirement.slack = assembler.stage(Request::rows(&format!("slack{place}"), &[own.slack]));
         requirement.bounds = assembler.stage(Request::rows(&format!("bounds{place}"), &own.bounds));
     }
+    let filters = [0, 1].map(|place| {
+        Some(assembler.stage(Request::rows(
+            ["filter_rows", "filter_test"][place],
+            &[equations.filters[place]?],
+        )))
+    });
     let (once, passes) = assembler.once(objective);
 
     let Assembler { graph, mut shared, line, sums, functions, bodies, .. } = assembler;
@@ -153,6 +159,7 @@ pub fn assemble(model: &mut Model, equations: &mut Equations) -> Vec<Vec<Instruc
         learned,
         processes,
         requirements,
+        filters,
     };
     bodies
 }

@@ -6,6 +6,7 @@ use quote::{format_ident, quote};
 
 use super::Docs;
 use super::idents::{Scope, ident};
+use crate::Diagnostic;
 
 struct Field {
     name: String,
@@ -122,9 +123,18 @@ fn record(name: &Ident, doc: &str, fields: &[Field]) -> TokenStream {
     }
 }
 
-fn parameters(model: &Model, docs: &Docs, name: &Ident, doc: &str) -> TokenStream {
-    let named: Vec<&Parameter> =
-        model.parameters.iter().filter(|parameter| !parameter.is_weight()).collect();
+/// Those that all candidates have.
+fn parameters(candidates: &[&Model], docs: &Docs, name: &Ident, doc: &str) -> TokenStream {
+    let is_common = |own: &Parameter| {
+        candidates.iter().all(|model| {
+            model.parameters.iter().any(|it| it.name == own.name && it.shape == own.shape)
+        })
+    };
+    let named: Vec<&Parameter> = candidates[0]
+        .parameters
+        .iter()
+        .filter(|parameter| !parameter.is_weight() && is_common(parameter))
+        .collect();
     let field = |parameter: &&Parameter| {
         let what = if matches!(parameter.start, Start::Estimated(_)) {
             "start value of"
@@ -164,11 +174,26 @@ fn parameters(model: &Model, docs: &Docs, name: &Ident, doc: &str) -> TokenStrea
     }
 }
 
-pub fn items(model: &Model, docs: &Docs, name: &str) -> TokenStream {
+pub fn items(candidates: &[&Model], docs: &Docs, name: &str) -> Result<TokenStream, Diagnostic> {
+    let (model, layout) = (candidates[0], |model| {
+        [inputs, outputs, states].map(|fields| {
+            fields(model, docs)
+                .into_iter()
+                .map(|field| (field.name, field.width))
+                .collect::<Vec<_>>()
+        })
+    });
+    if candidates.iter().any(|other| layout(other) != layout(model)) {
+        return Err(Diagnostic::general("these candidates differ in their inputs, outputs or states, so no one Rust type fits them").help("choose with `orc train`, and write the winner here"));
+    }
     let [of_parameters, of_inputs, of_outputs, of_state] =
         ["Parameters", "Inputs", "Outputs", "State"].map(|part| format_ident!("{name}{part}"));
-    let parameters =
-        parameters(model, docs, &of_parameters, &format!(" The named parameters of [`{name}`]."));
+    let parameters = parameters(
+        candidates,
+        docs,
+        &of_parameters,
+        &format!(" The named parameters of [`{name}`]."),
+    );
     let inputs =
         record(&of_inputs, &format!(" What [`{name}`] reads in one row."), &inputs(model, docs));
     let outputs = record(
@@ -189,7 +214,7 @@ pub fn items(model: &Model, docs: &Docs, name: &str) -> TokenStream {
     } else {
         docs.model.clone()
     };
-    for learned in &model.learned {
+    for learned in model.learned.iter().filter(|_| candidates.len() == 1) {
         doc.extend([
             String::new(),
             format!(" It learns `{}` as `{}`.", learned.name, learned.architecture),
@@ -197,7 +222,7 @@ pub fn items(model: &Model, docs: &Docs, name: &str) -> TokenStream {
         doc.extend(docs.variables.get(&learned.name).cloned().unwrap_or_default());
     }
     let name = ident(name);
-    quote! {
+    Ok(quote! {
         #(#[doc = #doc])*
         #[derive(Clone, Debug)]
         pub struct #name(::ml_oracle::glue::Executable);
@@ -208,5 +233,5 @@ pub fn items(model: &Model, docs: &Docs, name: &str) -> TokenStream {
         #inputs
         #outputs
         #state
-    }
+    })
 }

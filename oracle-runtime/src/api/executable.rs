@@ -9,8 +9,11 @@ use super::Model;
 use crate::control::{Evaluator, OneRow};
 use crate::data::Dataset;
 use crate::engine::Engine;
-use crate::{Evaluation, Fit, Init, Predictions, Real, Result, Table, Training, Values, Verdict};
-use crate::{fit, predict, train, verify};
+use crate::{
+    Evaluation, Fit, Init, Predictions, Profile, Real, Result, Rows, Table, Training, Values,
+    Verdict,
+};
+use crate::{coordinate, fit, predict, profile, review, train, verify};
 
 /// A model with its code, from any back end. Its methods are those of [`Model`].
 #[derive(Clone)]
@@ -22,13 +25,15 @@ pub struct Executable {
     /// What it was compiled from. A fit carries both.
     source: String,
     constants: Vec<(String, f64)>,
+    /// The other candidates, and this one's settings before code changed any.
+    rivals: Option<Arc<(Vec<Executable>, Settings)>>,
 }
 
 /// A model with its functions in their precision.
 #[derive(Clone, Copy)]
 pub struct Typed<'a, T> {
     pub model: &'a Description,
-    functions: &'a Arc<dyn Functions<T>>,
+    pub functions: &'a Arc<dyn Functions<T>>,
 }
 
 impl<'a, T: Real> Typed<'a, T> {
@@ -40,19 +45,20 @@ impl<'a, T: Real> Typed<'a, T> {
 /// Checks the settings, and evaluates `$body` with `$typed` in the executable's precision.
 macro_rules! in_precision {
     ($executable:expr, $typed:ident => $body:expr) => {{
-        train::check_settings(&$executable.model, $executable.scaling)?;
-        match &$executable.code {
-            Code::F32(functions) => {
-                let $typed = Typed { model: &$executable.model, functions };
+        let model = $executable.description();
+        match $executable.checked_code()? {
+            oracle_abi::Code::F32(functions) => {
+                let $typed = $crate::Typed { model, functions };
                 $body
             }
-            Code::F64(functions) => {
-                let $typed = Typed { model: &$executable.model, functions };
+            oracle_abi::Code::F64(functions) => {
+                let $typed = $crate::Typed { model, functions };
                 $body
             }
         }
     }};
 }
+pub(crate) use in_precision;
 
 impl Executable {
     /// For back ends.
@@ -63,7 +69,14 @@ impl Executable {
         source: String,
         constants: Vec<(String, f64)>,
     ) -> Executable {
-        Executable { scaling: model.settings.scaling, model: model.into(), code, source, constants }
+        Executable {
+            scaling: model.settings.scaling,
+            model: model.into(),
+            code,
+            source,
+            constants,
+            rivals: None,
+        }
     }
 
     /// What the model is made of. Its form may change in any release.
@@ -86,21 +99,65 @@ impl Executable {
         in_precision!(self, typed => train::evaluate(typed, data, init))
     }
 
-    pub(super) fn fit(&self, data: &Table, training: Training) -> Result<Fit> {
-        let fit = in_precision!(self, typed => train::train(typed, data, training))?;
-        Ok(Fit { source: self.source.clone(), constants: self.constants.clone(), ..fit })
+    #[doc(hidden)]
+    pub fn with_rivals(self, rivals: Vec<Executable>) -> Executable {
+        Executable { rivals: Some(Arc::new((rivals, self.settings().clone()))), ..self }
     }
 
-    /// This model with the settings that a fit predicts with, if the fit is one of its own.
+    /// Each candidate on its own. What code has changed of the settings holds for all.
+    #[doc(hidden)]
+    pub fn candidates(&self) -> Vec<Executable> {
+        let mut all = vec![Executable { rivals: None, ..self.clone() }];
+        let Some((rivals, written)) = self.rivals.as_deref() else { return all };
+        let [written, now] = [written, self.settings()]
+            .map(|settings| serde_json::to_value(settings).expect("settings are plain data"));
+        for mut rival in rivals.iter().cloned() {
+            let mut own = serde_json::to_value(rival.settings()).expect("settings are plain data");
+            now.as_object()
+                .into_iter()
+                .flatten()
+                .filter(|(name, value)| written[name] != **value)
+                .for_each(|(name, value)| own[name] = value.clone());
+            *rival.settings_mut() =
+                serde_json::from_value(own).unwrap_or_else(|_| self.settings().clone());
+            all.push(rival);
+        }
+        all
+    }
+
+    pub(crate) fn constants(&self) -> &[(String, f64)] {
+        &self.constants
+    }
+
+    pub(crate) fn checked_code(&self) -> Result<&Code> {
+        train::check_settings(&self.model, self.scaling).map(|()| &self.code)
+    }
+
+    pub(super) fn fit(&self, data: &Table, training: Training) -> Result<Fit> {
+        coordinate::train(self, data, training)
+    }
+
+    /// The candidate that a fit belongs to, with the settings that it predicts with.
     pub(super) fn adopt(&self, fit: &Fit) -> Result<Executable> {
-        let mut adopted = self.clone();
+        let mut candidates = self.candidates();
+        let likeness = |it: &Executable| {
+            (it.model.identity == fit.probes.identity, it.model.picks == fit.picks)
+        };
+        let place =
+            (0..candidates.len()).max_by_key(|&place| likeness(&candidates[place])).unwrap_or(0);
+        let mut adopted = candidates.swap_remove(place);
         fit.simulation.apply(adopted.settings_mut());
         in_precision!(adopted, typed => fit::check(typed, fit).map(drop))?;
         Ok(adopted)
     }
 
-    pub(super) fn predict(&self, fit: &Fit, data: &Table) -> Result<Predictions> {
-        in_precision!(self, typed => predict::outputs(typed, fit, data))
+    pub(super) fn predict(
+        &self,
+        fit: &Fit,
+        data: &Table,
+        level: Option<f64>,
+    ) -> Result<Predictions> {
+        in_precision!(self, typed => predict::outputs(typed, fit, data, level))
     }
 
     pub(super) fn predict_function(
@@ -108,17 +165,23 @@ impl Executable {
         fit: &Fit,
         name: &str,
         data: &Table,
+        level: Option<f64>,
     ) -> Result<Predictions> {
-        in_precision!(self, typed => predict::function(typed, fit, name, data))
+        in_precision!(self, typed => predict::function(typed, fit, name, data, level))
+    }
+
+    pub(super) fn profile(&self, fit: &Fit, data: &Table, level: f64) -> Result<Vec<Profile>> {
+        let study = review::study(self, fit, data, None)?;
+        in_precision!(study.candidates[0], typed => profile::all(typed, fit, &study.train(0, None)?, predict::check_level(level)?))
+    }
+
+    pub(super) fn rows(&self, fit: &Fit, data: &Table, test: Option<&Table>) -> Result<Vec<Rows>> {
+        let study = review::study(self, fit, data, test)?;
+        in_precision!(study.candidates[0], typed => review::rows(typed, fit, &study))
     }
 
     pub(super) fn verify(&self, fit: &Fit) -> Result<Vec<Verdict>> {
-        in_precision!(self, typed => {
-            let (mut engine, values) = fit::check(typed, fit)?;
-            let mut verdicts = verify::constructions(typed.model, &fit.parameters, &fit.scales);
-            verdicts.extend(verify::requirements(&mut engine, &values));
-            Ok(verdicts)
-        })
+        in_precision!(self, typed => verify::all(typed, fit))
     }
 
     pub(super) fn evaluator(

@@ -8,7 +8,7 @@ mod trained;
 use std::path::Path;
 
 pub use executable::Executable;
-pub(crate) use executable::Typed;
+pub(crate) use executable::{Typed, in_precision};
 use oracle_abi::Settings;
 pub use predictor::Predictor;
 pub use records::{Field, Numbers, Parameters, Record};

@@ -7,8 +7,7 @@ use std::ops::Deref;
 use oracle_abi::Settings;
 
 use super::{Executable, Model, Parameters, Predictor};
-use crate::fit::Simulation;
-use crate::{Fit, Init, Predictions, Result, Table, Verdict};
+use crate::{Fit, Init, Predictions, Profile, Result, Rows, Table, Verdict};
 
 /// A model together with one of its fits. It dereferences to the [`Fit`], which has the
 /// [`summary`](Fit::summary) and can [`save`](Fit::save) itself.
@@ -36,12 +35,54 @@ impl<M: Model> Trained<M> {
 
     /// The outputs in each row of a table. A dynamic model simulates each experiment.
     pub fn predict(&self, data: &Table) -> Result<Predictions> {
-        self.executable.predict(&self.fit, data)
+        self.executable.predict(&self.fit, data, None)
     }
 
     /// A learned function, at the arguments in each row of a table.
     pub fn predict_function(&self, function: &str, data: &Table) -> Result<Predictions> {
-        self.executable.predict_function(&self.fit, function, data)
+        self.executable.predict_function(&self.fit, function, data, None)
+    }
+
+    /// The outputs, each with the columns `NAME_low` and `NAME_high`: an interval that holds its true value, without
+    /// noise, with this probability.
+    pub fn predict_interval(&self, data: &Table, level: f64) -> Result<Predictions> {
+        self.executable.predict(&self.fit, data, Some(level))
+    }
+
+    /// The same for a learned function.
+    pub fn predict_function_interval(
+        &self,
+        function: &str,
+        data: &Table,
+        level: f64,
+    ) -> Result<Predictions> {
+        self.executable.predict_function(&self.fit, function, data, Some(level))
+    }
+
+    /// Profile-likelihood intervals of the named parameters without `per`, given the data of training.
+    pub fn profile(&self, data: &Table, level: f64) -> Result<Vec<Profile>> {
+        self.executable.profile(&self.fit, data, level)
+    }
+
+    /// The candidate that was trained.
+    pub fn executable(&self) -> &Executable {
+        &self.executable
+    }
+
+    /// For reports: the measured and predicted rows of each part of the data of training.
+    #[doc(hidden)]
+    pub fn rows(&self, data: &Table, test: Option<&Table>) -> Result<Vec<Rows>> {
+        self.executable.rows(&self.fit, data, test)
+    }
+
+    /// For reports: the quantiles that training saw of one number of a function's arguments.
+    #[doc(hidden)]
+    pub fn seen(&self, function: usize, element: usize) -> Option<&[f64]> {
+        crate::predict::ranges::quantiles(
+            &self.fit.scales,
+            &self.executable.description().learned[function],
+            element,
+        )
     }
 
     /// Proves or refutes each `where` and each `require` anew.
@@ -65,7 +106,7 @@ impl<M: Model> Trained<M> {
     pub fn configure(&mut self, change: impl FnOnce(&mut Settings)) -> Result<()> {
         let (mut settings, mut fit) = (self.executable.settings().clone(), self.fit.clone());
         change(&mut settings);
-        fit.simulation = Simulation::of(&settings);
+        fit.simulation.set(&settings);
         *self = Trained::new(&self.executable, fit)?;
         Ok(())
     }

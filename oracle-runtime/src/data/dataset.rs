@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use oracle_abi::{Model, Per};
+use oracle_abi::{Column, Model, Per};
 
 use super::Labels;
 use super::table::Origin;
@@ -115,6 +115,54 @@ impl Dataset {
             named: self.named,
             ranks: pick(&self.ranks, rows),
         }
+    }
+
+    /// The rows that are `wanted`. A simulation also needs those before them, without their measurements.
+    pub fn subset(&self, model: &Model, wanted: impl Fn(usize) -> bool) -> Dataset {
+        if (0..self.len()).all(&wanted) {
+            return self.clone();
+        }
+        if model.states.is_empty() {
+            return self.select(&self.rows_where(wanted));
+        }
+        let up_to_last = |run: Range<usize>| {
+            run.start as u32
+                ..run
+                    .clone()
+                    .rfind(|&row| wanted(row) && self.sheet.counted[row])
+                    .map_or(0, |last| last as u32 + 1)
+        };
+        let rows: Vec<u32> = self.runs().into_iter().flat_map(up_to_last).collect();
+        let mut subset = self.select(&rows);
+        for place in (0..rows.len()).filter(|&place| !wanted(rows[place] as usize)) {
+            subset.sheet.counted[place] = false;
+            let columns = model.columns.iter().zip(&mut subset.sheet.columns);
+            columns
+                .filter(|(kind, _)| matches!(kind, Column::Observed { .. }))
+                .for_each(|(_, column)| column[place] = f64::NAN);
+        }
+        subset
+    }
+
+    /// CRC-32 of its numbers.
+    pub fn checksum(&self) -> u32 {
+        let mut checksum = crc32fast::Hasher::new();
+        for numbers in self
+            .sheet
+            .columns
+            .iter()
+            .chain([&self.sheet.time])
+            .flat_map(|column| column.chunks(1024))
+        {
+            checksum.update(
+                numbers
+                    .iter()
+                    .map(|number| number.to_le_bytes())
+                    .collect::<Vec<_>>()
+                    .as_flattened(),
+            );
+        }
+        checksum.finalize()
     }
 
     /// The same, without a copy if they are all rows in their order.

@@ -12,16 +12,36 @@ pub fn column(model: &Model, wanted: Column) -> usize {
     model.columns.iter().position(|column| *column == wanted).expect("the model has this column")
 }
 
-/// Where rows count as time, an empty one may be a lost sample or mere spacing. `gaps` are the rows
-/// that follow one.
-pub fn refuse_gaps(model: &Model, data: &Dataset, gaps: &[usize]) -> Result<()> {
-    let counts_rows = match model.time.as_ref().map(|time| &time.clock) {
+fn counts_rows(model: &Model) -> bool {
+    match model.time.as_ref().map(|time| &time.clock) {
         Some(clock) => matches!(clock, Clock::Every(_)),
         None => {
             !model.states.is_empty()
                 || model.columns.iter().any(|it| matches!(it, Column::Input { lag: 1.., .. }))
         }
-    };
+    }
+}
+
+/// The rows of these sorted lines. Where rows count as time, none may be missing between them.
+pub fn keep(model: &Model, data: Dataset, lines: &[u32]) -> Result<Dataset> {
+    let rows = data.rows_where(|row| lines.binary_search(&data.lines[row]).is_ok());
+    let mut last = vec![None; data.experiments.names.len()];
+    for (row, &code) in data.experiments.codes.iter().enumerate().filter(|_| counts_rows(model)) {
+        let is_kept = rows.binary_search(&(row as u32)).is_ok();
+        if is_kept && last[code as usize] == Some(false) {
+            return Err(data
+                .fault(row, "`rows` leaves out the row before, and this model counts rows as time")
+                .help("to leave out a measurement alone, empty its cell"));
+        }
+        last[code as usize] = (is_kept || last[code as usize].is_some()).then_some(is_kept);
+    }
+    Ok(data.into_selection(&rows))
+}
+
+/// Where rows count as time, an empty one may be a lost sample or mere spacing. `gaps` are the rows
+/// that follow one.
+pub fn refuse_gaps(model: &Model, data: &Dataset, gaps: &[usize]) -> Result<()> {
+    let counts_rows = counts_rows(model);
     let codes = &data.experiments.codes;
     match gaps.iter().find(|&&row| counts_rows && codes[row - 1] == codes[row]) {
         Some(&row) => Err(data

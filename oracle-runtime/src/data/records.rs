@@ -34,6 +34,8 @@ struct Request<'a> {
 /// Where a variable is in what was extracted.
 enum Field {
     Absent,
+    /// Nothing reads it.
+    Unused,
     Numbers(std::ops::Range<usize>),
     Labels(usize),
 }
@@ -131,11 +133,26 @@ pub fn load(
     purpose: Purpose,
     classes: &mut Classes,
 ) -> Result<Loaded> {
+    load_lines(model, table, purpose, classes, None)
+}
+
+/// The same, as if the table had only these sorted lines.
+pub fn load_lines(
+    model: &Model,
+    table: &Table,
+    purpose: Purpose,
+    classes: &mut Classes,
+    kept: Option<&[u32]>,
+) -> Result<Loaded> {
     let mut request = Request { table, numbers: Vec::new(), labels: Vec::new() };
     request.refuse_accidents(model)?;
     let mut inputs = Vec::new();
     for input in &model.inputs {
         let role = format!("the input `{}`", input.name);
+        if purpose == Purpose::Prediction && !input.predicts && model.settings.warmup == 0 {
+            inputs.push(Field::Unused);
+            continue;
+        }
         inputs.push(request.add(
             &input.headers,
             input.width,
@@ -226,6 +243,10 @@ pub fn load(
         ranks: Vec::new(),
     };
     fill::refuse_gaps(model, &data, &reader.extract.gaps)?;
+    let data = match kept {
+        Some(kept) => fill::keep(model, data, kept)?,
+        None => data,
+    };
     let (data, notes) = fill::complete(model, data)?;
     Ok(Loaded { data, lines, notes })
 }
@@ -260,6 +281,7 @@ impl Reader<'_> {
     fn take(&mut self, field: Field, name: &str, columns: &mut [Vec<f64>]) -> Result<()> {
         match field {
             Field::Absent => columns.fill(vec![f64::NAN; self.extract.lines.len()]),
+            Field::Unused => columns.fill(vec![0.0; self.extract.lines.len()]),
             Field::Numbers(places) => columns.swap_with_slice(&mut self.extract.numbers[places]),
             Field::Labels(place) => {
                 let classes = self.classes_of(place, name, columns.len())?;
@@ -303,7 +325,7 @@ impl Reader<'_> {
 }
 
 /// The columns that are a learned function's arguments.
-pub fn load_arguments(function: &Learned, table: &Table) -> Result<Sheet> {
+pub fn load_arguments(function: &Learned, table: &Table) -> Result<Dataset> {
     let mut request = Request { table, numbers: Vec::new(), labels: Vec::new() };
     for argument in &function.arguments {
         let names = match argument.width {
@@ -319,5 +341,6 @@ pub fn load_arguments(function: &Learned, table: &Table) -> Result<Sheet> {
         )?;
     }
     let extract = table.extract(&request.numbers, &[])?;
-    Ok(Sheet::of_columns(extract.numbers, extract.lines.len()))
+    let sheet = Sheet::of_columns(extract.numbers, extract.lines.len());
+    Ok(Dataset { sheet, origin: table.origin.clone(), lines: extract.lines, ..Dataset::default() })
 }

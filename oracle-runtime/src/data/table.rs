@@ -91,6 +91,33 @@ impl Table {
         })
     }
 
+    /// Each header with its cells: as numbers if all are, and else as text, where a missing one is empty.
+    pub fn columns(&self) -> Result<Vec<(String, Cells)>> {
+        let all = self.extract(&[], &Vec::from_iter(0..self.headers.len()))?.labels;
+        let cells = |Labels { names, codes }: Labels| match names
+            .iter()
+            .map(|name| number(name.as_bytes()))
+            .collect::<std::result::Result<Vec<_>, _>>()
+        {
+            Ok(numbers) => {
+                Cells::Numbers(codes.iter().map(|&code| numbers[code as usize]).collect())
+            }
+            Err(_) => Cells::Text(
+                codes
+                    .iter()
+                    .map(|&code| &names[code as usize])
+                    .map(|name| if is_missing(name) { String::new() } else { name.clone() })
+                    .collect(),
+            ),
+        };
+        Ok(self.headers.iter().cloned().zip(all.into_iter().map(cells)).collect())
+    }
+
+    /// What messages call it.
+    pub fn name(&self) -> &str {
+        &self.origin.name
+    }
+
     /// The place of a column. Headers match exactly, or else ignoring case and outer spaces.
     pub(super) fn find(&self, header: &str) -> Result<Option<usize>> {
         let loose = header.trim().to_lowercase();

@@ -9,14 +9,21 @@ use safetensors::{Dtype, SafeTensors};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::{Fit, Probes, Simulation, Summary, Tensor, Values};
+use super::{Files, Fit, Probes, Simulation, Summary, Tensor, Values};
 use crate::{Classes, Error, Result};
 
 const FORMAT: u32 = 1;
 /// The one key of the file's metadata.
 const KEY: &str = "ml-oracle";
-/// What the tensors' names start with: parameters, scales, and the probes' arguments and results.
-const PREFIXES: [&str; 4] = ["", "scale/", "probe/", "expect/"];
+
+/// What the names in a set of tensors start with: the parameters, the scales, the probes' arguments and results,
+/// the deviations, and then each member's parameters and scales.
+fn prefix(set: usize) -> String {
+    match ["", "scale/", "probe/", "expect/", "deviation/"].get(set) {
+        Some(&prefix) => prefix.into(),
+        None => format!("member/{}/{}", (set - 5) / 2, ["scale/", ""][set % 2]),
+    }
+}
 
 #[derive(Deserialize)]
 struct Version {
@@ -40,16 +47,30 @@ struct Header {
     epsilon: f64,
     settings: Simulation,
     classes: Classes,
-    /// The names of the tensors, for each of [`PREFIXES`].
-    tensors: [Vec<String>; 4],
+    /// The names of the tensors, set by set.
+    tensors: Vec<Vec<String>>,
     /// The labels along the first axis of each parameter with `per`.
     groups: BTreeMap<String, Vec<String>>,
     summary: Summary,
+    #[serde(default)]
+    picks: Vec<usize>,
+    #[serde(default)]
+    files: Files,
 }
 
 impl Fit {
     pub fn to_bytes(&self) -> Vec<u8> {
-        let sets = [&self.parameters, &self.scales, &self.probes.arguments, &self.probes.results];
+        let own = [
+            &self.parameters,
+            &self.scales,
+            &self.probes.arguments,
+            &self.probes.results,
+            &self.deviations,
+        ];
+        let sets: Vec<&Values> = own
+            .into_iter()
+            .chain(self.members.iter().flat_map(|(parameters, scales)| [parameters, scales]))
+            .collect();
         let header = Header {
             source: self.source.clone(),
             constants: self.constants.clone(),
@@ -57,7 +78,10 @@ impl Fit {
             epsilon: self.probes.epsilon,
             settings: self.simulation.clone(),
             classes: self.classes.clone(),
-            tensors: sets.map(|set| set.0.iter().map(|(name, _)| name.clone()).collect()),
+            tensors: sets
+                .iter()
+                .map(|set| set.0.iter().map(|(name, _)| name.clone()).collect())
+                .collect(),
             groups: self
                 .parameters
                 .0
@@ -65,16 +89,17 @@ impl Fit {
                 .filter_map(|(name, tensor)| Some((name.clone(), tensor.groups.clone()?)))
                 .collect(),
             summary: self.summary.clone(),
+            picks: self.picks.clone(),
+            files: self.files.clone(),
         };
         let fit =
             serde_json::value::to_raw_value(&header).expect("the header has only strings as keys");
         let mut checksum = crc32fast::Hasher::new();
         checksum.update(fit.get().as_bytes());
         let mut tensors = Vec::new();
-        for (prefix, (name, tensor)) in PREFIXES
-            .iter()
+        for (prefix, (name, tensor)) in (0..)
             .zip(sets)
-            .flat_map(|(prefix, set)| set.0.iter().map(move |entry| (prefix, entry)))
+            .flat_map(|(place, set)| set.0.iter().map(move |entry| (prefix(place), entry)))
         {
             let bytes: Vec<u8> =
                 tensor.numbers.iter().flat_map(|number| number.to_le_bytes()).collect();
@@ -140,11 +165,13 @@ impl Fit {
             tensors,
             groups,
             summary,
+            picks,
+            files,
         } = serde_json::from_str(envelope.fit.get()).ok()?;
         let mut checksum = crc32fast::Hasher::new();
         checksum.update(envelope.fit.get().as_bytes());
-        let mut sets: [Values; 4] = Default::default();
-        for ((set, names), prefix) in sets.iter_mut().zip(tensors).zip(PREFIXES) {
+        let mut sets = vec![Values::default(); tensors.len().max(5)];
+        for ((set, names), prefix) in sets.iter_mut().zip(tensors).zip((0..).map(prefix)) {
             for name in names {
                 let key = format!("{prefix}{name}");
                 let view = file
@@ -152,7 +179,13 @@ impl Fit {
                     .ok()
                     .filter(|view| view.dtype() == Dtype::F64 && !view.data().is_empty())?;
                 checksum.update(view.data());
-                let groups = groups.get(&key).cloned();
+                let groups = groups
+                    .get(&name)
+                    .filter(|_| {
+                        prefix.is_empty()
+                            || prefix.starts_with("member/") && !prefix.ends_with("scale/")
+                    })
+                    .cloned();
                 let shape =
                     view.shape().strip_prefix(groups.as_ref().map(Vec::len).as_slice())?.to_vec();
                 let numbers = view
@@ -165,7 +198,15 @@ impl Fit {
                 set.0.push((name, Tensor { shape, groups, numbers }));
             }
         }
-        let [parameters, scales, arguments, results] = sets;
+        let members = sets
+            .split_off(5)
+            .as_chunks()
+            .0
+            .iter()
+            .cloned()
+            .map(|[parameters, scales]| (parameters, scales))
+            .collect();
+        let [parameters, scales, arguments, results, deviations] = sets.try_into().ok()?;
         let fit = Fit {
             source,
             constants,
@@ -173,6 +214,10 @@ impl Fit {
             classes,
             summary,
             scales,
+            picks,
+            files,
+            deviations,
+            members,
             simulation: settings,
             probes: Probes {
                 identity: u64::from_str_radix(&identity, 16).ok()?,

@@ -8,8 +8,10 @@ mod values;
 
 pub use init::Init;
 pub(crate) use probe::{Probes, check};
-pub use summary::{Doubt, Estimate, Metric, Scores, StageReport, Summary};
+pub use summary::{Candidate, Correlation, Doubt, Estimate, Metric, Scores, StageReport, Summary};
 pub use values::{Tensor, Values};
+
+use std::borrow::Cow;
 
 use oracle_abi::{Settings, Solver};
 use serde::{Deserialize, Serialize};
@@ -23,6 +25,10 @@ pub struct Fit {
     pub source: String,
     /// The constants that were set from outside it.
     pub constants: Vec<(String, f64)>,
+    /// Which alternative of each `choose` won, in the order of the text.
+    pub picks: Vec<usize>,
+    /// Where `orc` read the data.
+    pub files: Files,
     /// The fitted values, weights included.
     pub parameters: Values,
     /// The labels of each `class` input and output.
@@ -32,6 +38,17 @@ pub struct Fit {
     pub(crate) simulation: Simulation,
     pub(crate) scales: Values,
     pub(crate) probes: Probes,
+    /// For each parameter, rows of changes whose outer products add up to the covariance of all.
+    pub(crate) deviations: Values,
+    /// The parameters and the scales of each member of an ensemble.
+    pub(crate) members: Vec<(Values, Values)>,
+}
+
+/// Paths from the fit's own folder.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Files {
+    pub data: Option<String>,
+    pub test: Option<String>,
 }
 
 /// The settings that predictions depend on, which code may have changed from those in the source.
@@ -40,20 +57,49 @@ pub(crate) struct Simulation {
     experiment: Option<String>,
     warmup: usize,
     solver: Solver,
+    /// All settings of training, and the checksum of its rows.
+    #[serde(default)]
+    training: Option<(Settings, u32)>,
 }
 
 impl Simulation {
-    pub fn of(Settings { experiment, warmup, solver, .. }: &Settings) -> Simulation {
-        Simulation { experiment: experiment.clone(), warmup: *warmup, solver: *solver }
+    pub fn of_training(settings: &Settings, checksum: u32) -> Simulation {
+        let Settings { experiment, warmup, solver, .. } = settings.clone();
+        Simulation { experiment, warmup, solver, training: Some((settings.clone(), checksum)) }
+    }
+
+    pub fn set(&mut self, Settings { experiment, warmup, solver, .. }: &Settings) {
+        (self.experiment, self.warmup, self.solver) = (experiment.clone(), *warmup, *solver);
     }
 
     pub fn apply(&self, settings: &mut Settings) {
-        let Simulation { experiment, warmup, solver } = self.clone();
-        (settings.experiment, settings.warmup, settings.solver) = (experiment, warmup, solver);
+        (settings.experiment, settings.warmup, settings.solver) =
+            (self.experiment.clone(), self.warmup, self.solver);
+    }
+
+    /// Restores the settings of training. Returns the checksum of its rows, if the fit has one.
+    pub fn apply_training(&self, settings: &mut Settings) -> Option<u32> {
+        let (trained, checksum) = self.training.clone()?;
+        *settings = trained;
+        Some(checksum)
     }
 }
 
 impl Fit {
+    /// How many members its ensemble has; 0 without one.
+    pub fn ensemble(&self) -> usize {
+        self.members.len()
+    }
+
+    /// The parameters and scales whose predictions are averaged.
+    pub(crate) fn voters(&self) -> Cow<'_, [(Values, Values)]> {
+        if self.members.is_empty() {
+            vec![(self.parameters.clone(), self.scales.clone())].into()
+        } else {
+            (&self.members).into()
+        }
+    }
+
     /// In the shapes of the parameters, and NaN where there is none.
     pub(crate) fn std_errors(&self) -> Values {
         let mut errors = self.parameters.clone();

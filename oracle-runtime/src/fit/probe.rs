@@ -130,7 +130,29 @@ pub fn check<'a, T: Real>(typed: Typed<'a, T>, fit: &Fit) -> Result<(Engine<'a, 
                 && own.numbers.len() == length.max(1)
         })
     };
+    let shapes = |values: &Values| {
+        values.0.iter().map(|(name, own)| (name.clone(), own.numbers.len())).collect::<Vec<_>>()
+    };
+    let count = fit.deviations.0.first().and_then(|(_, first)| first.shape.first()).copied();
+    let repeated = |count: usize| {
+        shapes(&fit.parameters)
+            .into_iter()
+            .map(|(name, length)| (name, length.saturating_mul(count)))
+            .collect::<Vec<_>>()
+    };
+    let has_deviations = fit.deviations.0.is_empty()
+        || count.is_some_and(|count| shapes(&fit.deviations) == repeated(count));
+    let is_member = |(own, _): &(Values, Values)| {
+        own.0.iter().map(|(_, it)| (&it.shape, &it.groups)).eq(fit
+            .parameters
+            .0
+            .iter()
+            .map(|(_, it)| (&it.shape, &it.groups)))
+            && shapes(own) == repeated(1)
+    };
     if fit.probes.identity != model.identity
+        || !has_deviations
+        || !fit.members.iter().all(is_member)
         || fit.parameters.0.len() != model.parameters.len()
         || !model.parameters.iter().all(has_parameter)
     {

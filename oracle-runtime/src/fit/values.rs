@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use oracle_abi::{Method, Model};
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::engine::Binding;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Tensor {
     /// Empty for a scalar.
     pub shape: Vec<usize>,
@@ -19,7 +20,7 @@ pub struct Tensor {
 }
 
 /// Tensors by name, in the model's order.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Values(pub Vec<(String, Tensor)>);
 
 impl Tensor {

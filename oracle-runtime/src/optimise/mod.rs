@@ -10,7 +10,7 @@ pub use descent::{Method, descend};
 pub use lbfgs::lbfgs;
 pub use least_squares::least_squares;
 pub use logarithms::in_logarithms;
-pub use normal::Normal;
+pub use normal::{Factor, Normal};
 
 use std::ops::ControlFlow;
 

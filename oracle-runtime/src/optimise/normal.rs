@@ -224,8 +224,14 @@ impl Factor {
         let mut step: Vec<f64> =
             gradient.iter().zip(&self.scales).map(|(slope, scale)| -slope * scale).collect();
         self.forward(&mut step);
+        self.backward(&mut step);
+        step
+    }
+
+    /// Solves by the factor's transpose.
+    pub fn backward(&self, values: &mut [f64]) {
         let ((dense, grouped), width) =
-            (step.split_at_mut(self.dense.nrows()), self.groups.nrows());
+            (values.split_at_mut(self.dense.nrows()), self.groups.nrows());
         solve_upper_triangular_in_place(self.dense.transpose(), column(dense), Par::Seq);
         for (place, value) in dense.iter().enumerate() {
             grouped
@@ -240,7 +246,6 @@ impl Factor {
                 Par::Seq,
             );
         }
-        step
     }
 
     /// A diagonal entry of the inverse, in the values' own units.

@@ -3,25 +3,25 @@
 //! Each shortfall counts in units of how much a change of the values moves it. So requirements of any
 //! size weigh alike, and a point that no value can move, such as the origin of a Lyapunov function, is left alone.
 
-use std::ops::ControlFlow;
-
 use oracle_abi::{Optimizer, Requirement, TOLERANCE};
 use rand::{RngExt, SeedableRng};
 use rand_pcg::Pcg64;
 
-use super::{Observer, Progress, plan, starts, uncertainty};
+use super::{Observer, Progress, plan, starts};
 use crate::data::Sheet;
 use crate::engine::{Engine, spread_over};
 use crate::optimise::{Objective, Space, lbfgs, least_squares};
 use crate::real::narrow;
 use crate::verify::{self, Effort, Finding, Verdict};
-use crate::{Doubt, Estimate, Real, StageReport, Summary};
+use crate::{Real, StageReport, Summary};
 
 const ROUNDS: usize = 60;
 /// The counterexamples that one round adds.
 const NEW_POINTS: usize = 200;
 /// The boxes that a round may spend on a proof before it widens the margin.
 const EFFORT: Effort = Effort(300_000);
+/// How often a margin is widened for a proof that stays undecided.
+const WIDENINGS: usize = 5;
 /// The penalty grows to at most this multiple of its start.
 const STIFFEST: f64 = 1e10;
 /// The random changes of the values that measure how points move.
@@ -36,6 +36,8 @@ struct Pool<'a> {
     spread: usize,
     /// How far each slack moves for a relative change of the values of 1.
     mobility: Vec<Vec<f64>>,
+    /// What each shortfall is divided by: the mobility and the room that is left. NaN where there is no value.
+    units: Vec<Vec<f64>>,
     /// Each multiplier, as the amount by which it raises the target.
     shifts: Vec<Vec<f64>>,
     /// How far clear of 0 the targets lie, in units of mobility.
@@ -92,6 +94,7 @@ impl<'a> Pool<'a> {
             count,
             spread: count,
             mobility: lists.clone(),
+            units: lists.clone(),
             shifts: lists,
             margin: 0.0,
         }
@@ -106,14 +109,8 @@ impl<'a> Pool<'a> {
         )
     }
 
-    /// Measures the mobility of the points from `first` on.
-    fn measure<T: Real>(
-        &mut self,
-        engine: &mut Engine<T>,
-        values: &[f64],
-        space: &Space,
-        first: usize,
-    ) {
+    /// Measures the points anew. The multipliers stay as they are.
+    fn measure<T: Real>(&mut self, engine: &mut Engine<T>, values: &[f64], space: &Space) {
         let (here, step) = (self.slacks(engine, values), T::EPSILON.cbrt());
         let mut squares = vec![vec![0.0; self.count]; here.len()];
         for moved in nudged(values, space, step) {
@@ -125,49 +122,88 @@ impl<'a> Pool<'a> {
                 });
             }
         }
-        for (mobility, squares) in self.mobility.iter_mut().zip(squares) {
-            mobility.truncate(first);
-            mobility.extend(
-                squares[first..]
-                    .iter()
-                    .map(|square| if square.is_finite() { square.sqrt() } else { 0.0 }),
-            );
+        squares
+            .iter_mut()
+            .flatten()
+            .for_each(|square| *square = if square.is_finite() { square.sqrt() } else { 0.0 });
+        self.mobility = squares;
+        let floor = (1e-4 * self.mobility.iter().flatten().copied().fold(0.0, f64::max))
+            .max(0.1 * TOLERANCE);
+        for (number, here) in here.into_iter().enumerate() {
+            self.units[number].resize(self.count, 0.0);
+            for (point, slack) in here.into_iter().enumerate() {
+                let (mobility, old) = (self.mobility[number][point], self.units[number][point]);
+                let unit = if slack.is_finite() && (mobility > 0.0 || slack > 0.0) {
+                    mobility + slack.max(0.0) + floor
+                } else {
+                    f64::NAN
+                };
+                self.shifts[number][point] *=
+                    if (unit / old).is_normal() { (unit / old).powi(2).min(4.0) } else { 0.0 };
+                self.units[number][point] = unit;
+            }
         }
     }
 
-    /// The points with their targets and weights. Those that cannot move do not count.
+    /// The points with their targets and weights. Those without a unit do not count.
     fn sheet(&self, penalty: f64) -> Sheet {
-        let most = self.mobility.iter().flatten().copied().fold(0.0, f64::max);
-        let floor = (1e-4 * most).max(0.1 * TOLERANCE);
         let root = (penalty / (self.spread as f64).sqrt()).sqrt();
         let targets = self.shifts.iter().zip(&self.mobility).map(|(shifts, mobility)| {
             shifts.iter().zip(mobility).map(|(shift, own)| shift + self.margin * own).collect()
         });
-        let weights = self
-            .mobility
-            .iter()
-            .map(|mobility| mobility.iter().map(|own| root / (own + floor)).collect());
+        let weights = self.units.iter().map(|units| {
+            units.iter().map(|unit| if unit.is_nan() { 0.0 } else { root / unit }).collect()
+        });
         let columns = self.axes.iter().cloned().chain(targets).chain(weights).collect();
         Sheet {
             counted: (0..self.count)
-                .map(|point| self.mobility.iter().any(|own| own[point] > 0.0))
+                .map(|point| self.units.iter().any(|own| !own[point].is_nan()))
                 .collect(),
             ..Sheet::of_columns(columns, 0)
         }
     }
 
-    /// Moves the multipliers. Returns the worst shortfall from the margin, and the largest move.
+    /// Moves the multipliers. Returns the worst shortfall from the margin and the largest move, as multiples of
+    /// what is negligible.
     fn update(&mut self, slacks: &[Vec<f64>]) -> [f64; 2] {
         let mut worst = [0f64; 2];
-        for ((shifts, mobility), slacks) in self.shifts.iter_mut().zip(&self.mobility).zip(slacks) {
-            for point in (0..self.count).filter(|&point| mobility[point] > 0.0) {
-                let shortfall = self.margin * mobility[point] - slacks[point];
+        for (number, shifts) in self.shifts.iter_mut().enumerate() {
+            for point in (0..self.count).filter(|&point| !self.units[number][point].is_nan()) {
+                let mobility = self.mobility[number][point];
+                let (shortfall, negligible) = (
+                    self.margin * mobility - slacks[number][point],
+                    (1e-9 * mobility).max(0.1 * TOLERANCE),
+                );
                 let moved = (shifts[point] + shortfall).max(0.0);
-                worst = [worst[0].max(shortfall), worst[1].max((moved - shifts[point]).abs())];
+                worst = [
+                    worst[0].max(shortfall / negligible),
+                    worst[1].max((moved - shifts[point]).abs() / negligible),
+                ];
                 shifts[point] = moved;
             }
         }
         worst
+    }
+
+    /// Has the points that bind pull, and no others. Close neighbours would count as further conditions.
+    fn hold(&mut self, slacks: Vec<Vec<f64>>) {
+        let is_near = |a: usize, b: usize| {
+            self.axes.iter().zip(&self.requirement.axes).all(|(axis, (_, [lower, upper]))| {
+                (axis[a] - axis[b]).abs() <= 0.05 * (upper - lower)
+            })
+        };
+        for ((shifts, slacks), mobility) in self.shifts.iter_mut().zip(slacks).zip(&self.mobility) {
+            let mut binding: Vec<usize> = (0..self.count)
+                .filter(|&point| slacks[point] <= 1e-5 * mobility[point] + TOLERANCE)
+                .collect();
+            binding.sort_by(|&a, &b| slacks[a].total_cmp(&slacks[b]));
+            shifts.fill(f64::from(f32::MIN));
+            while let Some(&point) = binding.first() {
+                shifts[point] = slacks[point] + 1e-2 * mobility[point];
+                binding.retain(|&other| !is_near(point, other));
+            }
+        }
+        self.spread = 1;
     }
 
     fn add(&mut self, suspects: &[(f64, Vec<f64>)]) {
@@ -194,7 +230,7 @@ impl<'a> Enforcement<'a> {
             .iter()
             .map(|it| Pool::new(it, model.settings.points))
             .collect();
-        let space = starts::space(&engine.binding);
+        let space = starts::space(&engine.binding, start);
         let size = (!pools.is_empty()).then(|| {
             engine.value(start).map_or(0.0, f64::abs).max(0.01 * curvature(engine, start, &space))
         });
@@ -204,7 +240,7 @@ impl<'a> Enforcement<'a> {
             penalty: size.filter(|size| size.is_normal()).unwrap_or(1.0),
         };
         for pool in &mut enforcement.pools {
-            pool.measure(engine, start, &enforcement.space, 0);
+            pool.measure(engine, start, &enforcement.space);
         }
         enforcement.apply(engine);
         enforcement
@@ -227,7 +263,7 @@ impl<'a> Enforcement<'a> {
         engine: &mut Engine<T>,
         values: &mut [f64],
         is_validated: bool,
-        mut observer: Option<&mut Observer>,
+        observer: &mut Observer,
         summary: &mut Summary,
     ) -> Vec<Verdict> {
         let model = engine.binding.model;
@@ -256,18 +292,36 @@ impl<'a> Enforcement<'a> {
         };
         let (mildest, mut before, mut iterations, mut proved) =
             (self.penalty, f64::INFINITY, 0, None);
+        // The values at which nothing was refuted. Where a wider margin brings no proof, the first were the best.
+        let mut unrefuted: Vec<Vec<f64>> = Vec::new();
         for round in 0..if may_move { ROUNDS } else { 0 } {
-            let worst = self.pools.iter_mut().map(|pool| pool.update(&pool.slacks(engine, values)));
-            let [shortfall, change] =
-                worst.fold([0f64; 2], |a, b| [a[0].max(b[0]), a[1].max(b[1])]);
+            let update = |pool: &mut Pool| {
+                pool.measure(engine, values, &self.space);
+                pool.update(&pool.slacks(engine, values))
+            };
+            let [shortfall, change] = self
+                .pools
+                .iter_mut()
+                .map(update)
+                .fold([0f64; 2], |a, b| [a[0].max(b[0]), a[1].max(b[1])]);
             // A small model is taken to its constrained optimum, and a network to the first point that is proved.
-            if is_network || change <= 0.1 * TOLERANCE || round >= ROUNDS / 2 {
-                proved = self.prove(engine, values, is_network, shortfall, round);
-                if proved.is_some() {
+            if is_network || change <= 1.0 || round >= ROUNDS / 2 {
+                let verdicts = self.prove(engine, values, is_network, round);
+                if verdicts.iter().all(|it| it.finding == Finding::Proved) {
+                    (proved, unrefuted) = (Some(verdicts), Vec::new());
+                    break;
+                }
+                unrefuted.extend(
+                    verdicts
+                        .iter()
+                        .all(|it| !matches!(it.finding, Finding::Refuted { .. }))
+                        .then(|| values.to_vec()),
+                );
+                if unrefuted.len() > WIDENINGS {
                     break;
                 }
             }
-            if shortfall > 0.25 * before && shortfall > 0.1 * TOLERANCE {
+            if shortfall > 0.25 * before && shortfall > 1.0 {
                 if self.penalty >= STIFFEST * mildest && shortfall > 0.99 * before {
                     break;
                 }
@@ -280,7 +334,7 @@ impl<'a> Enforcement<'a> {
                     .flatten()
                     .for_each(|shift| *shift /= growth);
             }
-            before = shortfall.max(TOLERANCE * 0.1);
+            before = shortfall.max(1.0);
             self.apply(engine);
             optimise(engine, &self.space, values, limit, &mut |_: &[f64], objective| {
                 iterations += 1;
@@ -291,9 +345,7 @@ impl<'a> Enforcement<'a> {
                     objective,
                     validation: None,
                 };
-                let flow = observer
-                    .as_mut()
-                    .map_or(ControlFlow::Continue(()), |observer| observer(&progress));
+                let flow = observer(&progress);
                 summary.interrupted = flow.is_break();
                 flow
             });
@@ -301,6 +353,7 @@ impl<'a> Enforcement<'a> {
                 break;
             }
         }
+        unrefuted.first().inspect(|first| values.copy_from_slice(first));
         self.release(engine);
         summary.objective = engine.value(values).unwrap_or(summary.objective);
         let verdicts = proved.unwrap_or_else(|| verify::requirements(engine, &narrow(values)));
@@ -317,83 +370,56 @@ impl<'a> Enforcement<'a> {
         verdicts
     }
 
-    /// The verdicts, if all are proofs. Otherwise it adds what it has found, and widens margins that are too
-    /// narrow for what happens between the points.
+    /// Tries the proofs. It adds what they find, and widens margins that are too narrow for what happens between the points.
     fn prove<T: Real>(
         &mut self,
         engine: &mut Engine<T>,
         values: &[f64],
         is_network: bool,
-        shortfall: f64,
         round: usize,
-    ) -> Option<Vec<Verdict>> {
-        let mut verdicts = Vec::new();
-        for pool in &mut self.pools {
+    ) -> Vec<Verdict> {
+        let prove = |pool: &mut Pool| {
             let outcome = verify::search(engine, pool.requirement, &narrow(values), EFFORT);
-            let first = pool.count;
-            pool.add(&outcome.suspects);
-            pool.measure(engine, values, &self.space, first);
-            let has_room = !pool.requirement.is_equality && outcome.finding != Finding::Proved;
-            let is_undecided = matches!(outcome.finding, Finding::Undecided { .. });
-            if has_room
-                && (is_undecided
-                    || is_network
-                    || round >= ROUNDS / 2 && shortfall < 100.0 * TOLERANCE)
-            {
-                let least = if is_network { 1e-5 } else { 10.0 * T::EPSILON.max(1e-9) };
+            if outcome.finding != Finding::Proved {
+                pool.add(&outcome.suspects);
+                pool.measure(engine, values, &self.space);
+                let is_undecided = matches!(outcome.finding, Finding::Undecided { .. });
+                let (least, most) = match is_network {
+                    true => (1e-5, 0.1),
+                    false => (
+                        10.0 * T::EPSILON.max(1e-9),
+                        if is_undecided || round >= ROUNDS / 2 {
+                            1e-3
+                        } else {
+                            100.0 * T::EPSILON.max(1e-9)
+                        },
+                    ),
+                };
+                let wider = (pool.margin * if is_network && !is_undecided { 1.3 } else { 4.0 })
+                    .clamp(least, most);
                 pool.margin =
-                    (pool.margin * if is_undecided { 4.0 } else { 1.3 }).clamp(least, 0.1);
+                    if pool.requirement.is_equality { 0.0 } else { wider.max(pool.margin) };
             }
-            verdicts.push(Verdict {
-                constraint: pool.requirement.text.clone(),
-                finding: outcome.finding,
-            });
-        }
-        verdicts.iter().all(|verdict| verdict.finding == Finding::Proved).then_some(verdicts)
+            Verdict { constraint: pool.requirement.text.clone(), finding: outcome.finding }
+        };
+        self.pools.iter_mut().map(prove).collect()
     }
 
-    /// The standard errors with the objective made stiff across the requirements that bind.
-    pub fn estimates<T: Real>(
-        mut self,
-        engine: &mut Engine<T>,
+    /// Does `work` with the objective made stiff across the requirements that bind at these values.
+    pub fn while_held<T: Real, R>(
+        engine: &mut Engine<'a, T>,
         values: &[f64],
-        settled: bool,
-    ) -> Vec<Estimate> {
-        let free = uncertainty::estimates(engine, values, settled);
-        if free.is_empty() || self.pools.is_empty() {
-            return free;
+        work: impl FnOnce(&mut Engine<T>) -> R,
+    ) -> R {
+        let mut held = Enforcement::new(engine, values);
+        held.release(engine);
+        for pool in &mut held.pools {
+            pool.hold(pool.slacks(engine, values));
         }
-        for pool in &mut self.pools {
-            pool.measure(engine, values, &self.space, 0);
-            let slacks = pool.slacks(engine, values);
-            pool.margin = 0.0;
-            for ((shifts, slacks), mobility) in
-                pool.shifts.iter_mut().zip(slacks).zip(&pool.mobility)
-            {
-                // Neighbours of the point that binds most would count as further conditions.
-                let most = (0..pool.count).max_by(|&a, &b| shifts[a].total_cmp(&shifts[b]));
-                for point in 0..pool.count {
-                    let binds =
-                        shifts[point] > 0.0 && Some(point) == most || pool.requirement.is_equality;
-                    shifts[point] = if binds {
-                        slacks[point] + 1e-2 * mobility[point]
-                    } else {
-                        f64::from(f32::MIN)
-                    };
-                }
-            }
-            pool.spread = 1;
-        }
-        self.penalty = 1e4 * curvature(engine, values, &self.space);
-        self.apply(engine);
-        let mut held = uncertainty::estimates(engine, values, settled);
-        self.release(engine);
-        for (held, free) in held.iter_mut().zip(free) {
-            if held.std_error.is_ok_and(|held| free.std_error.is_ok_and(|free| held < 0.03 * free))
-            {
-                held.std_error = Err(Doubt::OnBound);
-            }
-        }
-        held
+        held.penalty = 1e4 * curvature(engine, values, &held.space);
+        held.apply(engine);
+        let result = work(engine);
+        held.release(engine);
+        result
     }
 }

@@ -37,7 +37,8 @@ impl<T: Real> Objective for Residuals<'_, '_, T> {
 
 /// Moves the weights that `is_free` names, as far as that lowers the objective.
 pub fn follow<T: Real>(engine: &mut Engine<T>, values: &mut [f64], is_free: impl Fn(&str) -> bool) {
-    let (model, mut space) = (engine.binding.model, starts::space(&engine.binding));
+    let (model, allowed) = (engine.binding.model, starts::space(&engine.binding, values));
+    let mut space = allowed.clone();
     space.lower.copy_from_slice(values);
     space.upper.copy_from_slice(values);
     for weight in model
@@ -45,8 +46,9 @@ pub fn follow<T: Real>(engine: &mut Engine<T>, values: &mut [f64], is_free: impl
         .iter()
         .filter(|it| it.is_weight() && is_free(&it.name) && model.has_network())
     {
-        space.lower[weight.offset..][..weight.width()].fill(weight.lower);
-        space.upper[weight.offset..][..weight.width()].fill(weight.upper);
+        for place in weight.offset..weight.offset + weight.width() {
+            (space.lower[place], space.upper[place]) = (allowed.lower[place], allowed.upper[place]);
+        }
     }
     if model.program.guide.results == 0 || !model.settings.scaling || space.lower == space.upper {
         return;

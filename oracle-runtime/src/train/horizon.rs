@@ -76,8 +76,8 @@ impl<T: Real> Problem<'_, T> {
         for &horizon in horizons {
             let rows = whole.data.rows_where(|row| (whole.data.ranks[row] as usize) < horizon);
             let mut engine = self.typed.bind(whole.data.select(&rows)).ok()?;
-            let (mut values, space) =
-                (engine.adopt(&parameters, &self.scales).0, starts::space(&engine.binding));
+            let mut values = engine.adopt(&parameters, &self.scales).0;
+            let space = starts::space(&engine.binding, &values);
             // With too few measurements, the values would wander off.
             let named = space.is_weight.iter().filter(|&&is_weight| !is_weight).count();
             if engine.binding.counts.iter().sum::<usize>() < FEWEST_ROWS.max(3 * named) {

@@ -153,7 +153,10 @@ pub fn start<T: Real>(
             };
             let multiples =
                 swings.into_iter().flat_map(|period| [period, 2.0 * period, 3.0 * period]);
-            if let Some((_, best)) = multiples.map(tried).min_by(|a, b| a.0.total_cmp(&b.0)) {
+            if let Some((_, best)) = multiples
+                .map(tried)
+                .reduce(|best, other| if other.0 < best.0 - 1.0 { other } else { best })
+            {
                 values[place] = best;
             }
         }

@@ -4,8 +4,8 @@ use oracle_abi::{Model, Output};
 
 use super::moments;
 use crate::data::Sheet;
-use crate::predict::most_likely;
-use crate::{Metric, Scores};
+use crate::predict::{most_likely, probabilities};
+use crate::{Metric, Scores, Values};
 
 /// For each output that has a measurement. `predictions` lists the outputs' columns.
 pub fn of(model: &Model, sheet: &Sheet, mut predictions: &[Vec<f64>]) -> Vec<Metric> {
@@ -52,4 +52,32 @@ fn errors(output: &Output, sheet: &Sheet, predictions: &[Vec<f64>]) -> Scores {
         mae: finite(distances / cells),
         r2: finite(1.0 - squares / variation),
     }
+}
+
+/// The default objective, from predictions: each output's mean square over its variance, or its cross entropy.
+pub fn standard_loss(
+    model: &Model,
+    sheet: &Sheet,
+    mut predictions: &[Vec<f64>],
+    scales: &Values,
+) -> f64 {
+    let loss = |output: &Output| {
+        let own = predictions.split_off(..output.width).expect("each output has its columns");
+        let weights = &scales[format!("{}.weight", output.name).as_str()].numbers;
+        let cell = |element: usize, row: usize| match sheet.columns[output.observed + element][row]
+        {
+            _ if !sheet.has(row, &[output.observed + element]) => None,
+            measured if output.class => {
+                (measured == 1.0).then(|| -probabilities(own, row)[element].ln())
+            }
+            measured => Some(weights[element] * (own[element][row] - measured).powi(2)),
+        };
+        let cells = (0..output.observed_width())
+            .flat_map(|element| (0..sheet.len()).filter_map(move |row| cell(element, row)));
+        let (sum, count) = cells.fold((0.0, 0.0), |(sum, count), loss| (sum + loss, count + 1.0));
+        sum / f64::max(count, 1.0)
+    };
+    Some(model.outputs.iter().map(loss).sum())
+        .filter(|loss: &f64| !loss.is_nan())
+        .unwrap_or(f64::INFINITY)
 }

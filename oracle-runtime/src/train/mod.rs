@@ -1,11 +1,12 @@
-//! Training from end to end: split, scale, start, optimise, judge.
+//! One run of training: scale, start, optimise, judge.
 
+mod covariance;
 mod enforce;
 mod guide;
 mod horizon;
 mod hypers;
 mod inducing;
-mod metrics;
+pub mod metrics;
 mod periods;
 mod plan;
 mod prior;
@@ -13,12 +14,12 @@ mod scaling;
 mod search;
 mod settings;
 mod starts;
-mod uncertainty;
+pub mod uncertainty;
 mod unseen;
 
 use std::ops::ControlFlow;
 
-use oracle_abi::{Model, Start};
+use oracle_abi::Model;
 use rand::SeedableRng;
 use rand_pcg::Pcg64;
 
@@ -26,22 +27,23 @@ pub(crate) use scaling::moments;
 pub(crate) use settings::check_settings;
 pub(crate) use unseen::Unseen;
 
-use crate::data::{Dataset, Purpose, load, split};
+use crate::data::{Dataset, Purpose};
 use crate::engine::Engine;
-use crate::fit::{Probes, Simulation};
 use crate::real::{narrow, widen};
-use crate::{Classes, Error, Fit, Init, Real, Result, Summary, Table, Typed, Values, verify};
-use enforce::Enforcement;
-use search::Search;
+use crate::{Classes, Error, Init, Real, Result, Table, Typed, Values};
+pub use enforce::Enforcement;
+pub use plan::has_hidden_layers;
+pub use search::Search;
+pub use starts::space;
 
-type Observer<'a> = dyn FnMut(&Progress) -> ControlFlow<()> + 'a;
+pub type Observer<'a> = dyn FnMut(&Progress) -> ControlFlow<()> + 'a;
 
 /// What training takes besides its data.
 #[derive(Default)]
 pub struct Training<'a> {
-    test: Option<&'a Table>,
-    init: Option<Init>,
-    observer: Option<Box<Observer<'a>>>,
+    pub(crate) test: Option<&'a Table>,
+    pub(crate) init: Option<Init>,
+    pub(crate) observer: Option<Box<Observer<'a>>>,
 }
 
 impl<'a> Training<'a> {
@@ -69,7 +71,7 @@ impl<'a> Training<'a> {
 /// Where training stands.
 #[derive(Clone, Copy, Debug)]
 pub struct Progress {
-    /// Which start this is, from 0, and how many there are.
+    /// Which run of training this is, from 0, and how many there are: starts, candidates and folds.
     pub start: (usize, usize),
     pub optimizer: &'static str,
     /// The iterations or epochs of this stage so far, and the most that it may take.
@@ -89,18 +91,20 @@ pub struct Evaluation {
 
 /// Independent random numbers for each use, so that one use never shifts another.
 #[derive(Clone, Copy)]
-enum Stream {
+pub enum Stream {
     Split,
     Start(usize),
     Batches(usize),
+    Member(usize),
 }
 
 impl Stream {
-    fn random(self, seed: u64) -> Pcg64 {
+    pub fn random(self, seed: u64) -> Pcg64 {
         let stream = match self {
             Stream::Split => 0,
             Stream::Start(start) => 1 + 2 * start as u64,
             Stream::Batches(start) => 2 + 2 * start as u64,
+            Stream::Member(member) => !(member as u64),
         };
         Pcg64::seed_from_u64(seed ^ stream.wrapping_mul(0x9E37_79B9_7F4A_7C15))
     }
@@ -113,41 +117,16 @@ fn measured_columns(model: &Model) -> impl Iterator<Item = Option<usize>> {
     })
 }
 
-/// A process's evidence takes one label from each row. Other measurements of it are named, and refused
-/// where they are all that a row has.
-fn unused_measurements(model: &Model, data: &Dataset) -> Result<Vec<String>> {
-    let mut notes = Vec::new();
-    for (process, &output) in model
-        .processes
-        .iter()
-        .flat_map(|process| process.bystanders.iter().map(move |output| (process, output)))
-    {
-        let (output, function) = (&model.outputs[output], &model.learned[process.learned].name);
-        let rows = data.rows_where(|row| data.sheet.has(row, &[output.observed]));
-        let lost = format!(
-            "the evidence of `{function}` cannot use the measurements of `{}`",
-            output.name
-        );
-        let remedy = "a `minimize` with an `mse` for each output fits the process to all of them";
-        if let Some(&row) = rows.iter().find(|&&row| !data.sheet.has(row as usize, &process.needs))
-        {
-            return Err(data.fault(row as usize, lost).help(remedy));
-        }
-        notes.extend((!rows.is_empty()).then(|| format!("{lost}; {remedy}")));
-    }
-    Ok(notes)
-}
-
 /// The training rows with their scales, and the first start.
-struct Problem<'a, T> {
-    typed: Typed<'a, T>,
-    engine: Engine<'a, T>,
-    scales: Values,
-    start: Vec<f64>,
+pub struct Problem<'a, T> {
+    pub typed: Typed<'a, T>,
+    pub engine: Engine<'a, T>,
+    pub scales: Values,
+    pub start: Vec<f64>,
 }
 
 impl<'a, T: Real> Problem<'a, T> {
-    fn new(
+    pub fn new(
         typed: Typed<'a, T>,
         data: Dataset,
         init: Option<&Init>,
@@ -180,6 +159,19 @@ impl<'a, T: Real> Problem<'a, T> {
             init.write(&engine.binding, held_out, &mut start)?;
         }
         let is_free = |name: &str| !init.is_some_and(|init| init.has(name));
+        for function in &model.settings.freeze {
+            if let Some(weight) = model
+                .parameters
+                .iter()
+                .find(|it| it.is_of(function) && it.is_weight() && is_free(&it.name))
+            {
+                return Err(Error::new(format!(
+                    "`{function}` is frozen, and nothing gives `{}` a value",
+                    weight.name
+                ))
+                .help("pass a fit with `--init`"));
+            }
+        }
         let mut scales =
             scaling::choose(&mut engine, &mut start, init.and_then(Init::scales), &is_free)?;
         engine.set_scales(&scales);
@@ -189,6 +181,32 @@ impl<'a, T: Real> Problem<'a, T> {
         }
         Ok(Problem { typed, engine, scales: Values::from_scales(model, &scales), start })
     }
+
+    /// Moves on to the start with this number. A member of an ensemble takes its named parameters from `winner`.
+    pub fn restart(&mut self, start: usize, winner: Option<&Values>) -> Result<()> {
+        let (model, Problem { engine, start: values, .. }) = (self.typed.model, self);
+        if start > 0 {
+            let first = std::mem::take(values);
+            *values = starts::drawn(
+                &engine.binding,
+                &first,
+                &mut Stream::Start(start).random(model.settings.seed),
+            );
+            if let Some(Values(all)) = winner {
+                let is_named = |name: &String| {
+                    model.parameters.iter().any(|it| it.name == *name && !it.is_weight())
+                };
+                Values(all.iter().filter(|(name, _)| is_named(name)).cloned().collect())
+                    .write(&engine.binding, values);
+            }
+            space(&engine.binding, &first).project(values);
+            let is_frozen = |name: &str| {
+                model.settings.freeze.iter().any(|own| name.split('.').next() == Some(own))
+            };
+            starts::calm(engine, values, |name| !is_frozen(name));
+        }
+        engine.checked_gradient(&narrow(values)).map(drop)
+    }
 }
 
 pub(crate) fn evaluate<T: Real>(
@@ -196,116 +214,14 @@ pub(crate) fn evaluate<T: Real>(
     table: &Table,
     init: Option<&Init>,
 ) -> Result<Evaluation> {
-    let loaded = load(typed.model, table, Purpose::Training, &mut Classes::new())?;
-    let Problem { mut engine, start, .. } = Problem::new(typed, loaded.data, init, &[])?;
+    let mut notes = Vec::new();
+    let (data, _) =
+        crate::coordinate::read(typed, table, Purpose::Training, &mut Classes::new(), &mut notes)?;
+    let Problem { mut engine, start, .. } = Problem::new(typed, data, init, &[])?;
     let (objective, gradient) = engine.checked_gradient(&narrow(&start))?;
     Ok(Evaluation {
         objective,
         gradient: Values::from_vector(&engine.binding, &widen(&gradient)),
-        notes: loaded.notes,
-    })
-}
-
-pub(crate) fn train<T: Real>(
-    typed: Typed<T>,
-    table: &Table,
-    mut training: Training,
-) -> Result<Fit> {
-    let (model, mut classes) = (typed.model, Classes::new());
-    let loaded = load(model, table, Purpose::Training, &mut classes)?;
-    let mut summary = Summary { notes: loaded.notes, ..Summary::default() };
-    summary.notes.extend(unused_measurements(model, &loaded.data)?);
-    let all_groups: Vec<String> =
-        loaded.data.sheet.groups.iter().flat_map(|labels| labels.names.clone()).collect();
-    let mut parts = split(
-        model,
-        loaded.data,
-        training.test.is_some(),
-        &mut Stream::Split.random(model.settings.seed),
-    );
-    summary.notes.extend(parts.note);
-    if let Some(test) = training.test {
-        let loaded = load(model, test, Purpose::Testing, &mut classes)?;
-        summary.notes.extend(loaded.notes);
-        parts.test = Some(loaded.data);
-    }
-
-    let seen = parts.train.experiments.names.clone();
-    let mut problem = Problem::new(
-        typed,
-        parts.train,
-        training.init.as_ref(),
-        &all_groups.iter().map(String::as_str).collect::<Vec<_>>(),
-    )?;
-    let mut validation =
-        parts.validation.map(|data| Unseen::new(typed, data, Some(&seen))).transpose()?;
-    let mut test = parts.test.map(|data| Unseen::new(typed, data, Some(&seen))).transpose()?;
-    let learns_starts = model.parameters.iter().any(|it| matches!(it.start, Start::Estimated(_)));
-    if learns_starts
-        && model.settings.warmup == 0
-        && validation.as_ref().is_some_and(|part| {
-            part.engine.binding.data.experiments.names.iter().any(|name| !seen.contains(name))
-        })
-    {
-        summary.notes.push("held-out experiments start from the mean of the learned start values; with `warmup = n;` they set their own".into());
-    }
-    let mut enforcement = Enforcement::new(&mut problem.engine, &problem.start);
-    let mut best = Search {
-        problem: &mut problem,
-        validation: validation.as_mut(),
-        observer: training.observer.as_mut().map(|observer| &mut **observer as &mut Observer),
-    }
-    .run(&mut summary)?;
-
-    let Problem { mut engine, mut scales, .. } = problem;
-    let observer = training.observer.as_mut().map(|observer| &mut **observer as &mut Observer);
-    let required = enforcement.run(
-        &mut engine,
-        &mut best.values,
-        validation.is_some(),
-        observer,
-        &mut summary,
-    );
-    let parameters = Values::from_vector(&engine.binding, &best.values);
-    summary.constraints = [verify::constructions(model, &parameters, &scales), required].concat();
-    let values = narrow(&best.values);
-    if !model.processes.is_empty() {
-        engine.condition(&values, &mut scales, &mut summary.notes)?;
-    }
-    let states = engine.states(&values).map_err(|failure| engine.explain(failure))?;
-    let predictions = engine.evaluate(&model.program.predict, None, &values, &states);
-    summary.train = metrics::of(model, &engine.binding.data.sheet, &predictions);
-    for (name, part, metrics) in [
-        ("validation", &mut validation, &mut summary.validation),
-        ("test", &mut test, &mut summary.test),
-    ] {
-        let Some(part) = part else { continue };
-        let values = narrow(&part.values(&parameters, &scales));
-        // A fit is worth keeping even if it fails on rows that it has not seen.
-        match part.engine.predict(&values) {
-            Ok(predictions) => {
-                *metrics = metrics::of(model, &part.engine.binding.data.sheet, &predictions)
-            }
-            Err(why) => summary.notes.push(format!("there are no {name} metrics: {}", why.message)),
-        }
-        if metrics.is_empty() && part.engine.binding.counts.iter().all(|&count| count == 0) {
-            summary.notes.push(format!("the {name} rows have no measurement to compare with"));
-        }
-    }
-    summary.estimates = enforcement.estimates(
-        &mut engine,
-        &best.values,
-        !summary.interrupted && (best.settled || !plan::has_hidden_layers(model)),
-    );
-    let probes = Probes::around(typed, &engine.binding.data, &states, &parameters, &scales)?;
-    Ok(Fit {
-        source: String::new(),
-        constants: Vec::new(),
-        parameters,
-        classes,
-        summary,
-        simulation: Simulation::of(&model.settings),
-        scales,
-        probes,
+        notes,
     })
 }

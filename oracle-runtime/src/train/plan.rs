@@ -23,6 +23,19 @@ pub struct Stage {
     pub is_default: bool,
 }
 
+impl Stage {
+    pub fn cut_to(&mut self, limit: usize) {
+        self.limit = self.limit.min(limit);
+        // A rate that falls keeps its pace.
+        if let Optimizer::Adam(descent) | Optimizer::Sgd(descent) = &mut self.optimizer {
+            let share = self.limit as f64 / descent.epochs.max(1) as f64;
+            descent.final_rate =
+                descent.final_rate.map(|last| descent.rate * (last / descent.rate).powf(share));
+            descent.epochs = self.limit;
+        }
+    }
+}
+
 pub fn has_hidden_layers(model: &Model) -> bool {
     model.learned.iter().any(|learned| learned.parameters.len() > 2)
 }

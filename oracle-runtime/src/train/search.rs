@@ -1,4 +1,4 @@
-//! Runs the stages from each start, and keeps the best result.
+//! Runs the stages from one start.
 
 use std::ops::ControlFlow;
 
@@ -15,13 +15,18 @@ use crate::{Real, Result, StageReport, Summary, Values};
 
 /// An objective this far below 0 has stopped only at the end of the numbers.
 const RUNAWAY: f64 = 1e30;
+/// About how many points of the training curve a fit keeps.
+const CURVE: usize = 200;
 /// How often the weight of the priors may be chosen anew.
 const REWEIGHINGS: usize = 6;
 
 pub struct Search<'s, 'a, 'o, T> {
     pub problem: &'s mut Problem<'a, T>,
     pub validation: Option<&'s mut Unseen<'a, T>>,
-    pub observer: Option<&'o mut Observer<'o>>,
+    pub observer: &'s mut Observer<'o>,
+    pub start: usize,
+    /// The most iterations of each stage, if something else than its own rules says so.
+    pub limits: &'s [usize],
 }
 
 /// Where one start led.
@@ -29,7 +34,10 @@ pub struct Outcome {
     pub values: Vec<f64>,
     /// Whether its last stage came to an end of its own.
     pub settled: bool,
+    /// The iteration of each stage that validation kept.
+    pub kept: Vec<usize>,
     stages: Vec<StageReport>,
+    curve: Vec<(usize, f64, Option<f64>)>,
     interrupted: bool,
     /// The best validation loss so far, with its values.
     best: Option<(f64, Vec<f64>)>,
@@ -38,47 +46,29 @@ pub struct Outcome {
 impl<T: Real> Search<'_, '_, '_, T> {
     pub fn run(mut self, summary: &mut Summary) -> Result<Outcome> {
         let settings = &self.problem.engine.binding.model.settings;
-        let (stages, space) = (
+        let (start, first) = (self.start, self.problem.start.clone());
+        let (mut stages, space) = (
             plan::stages(&self.problem.engine.binding),
-            starts::space(&self.problem.engine.binding),
+            starts::space(&self.problem.engine.binding, &first),
         );
-        let (mut winner, mut first_fault, mut failed) =
-            (None::<([f64; 2], usize, Outcome)>, None, 0);
-        for start in 0..settings.starts {
-            let Problem { engine, start: first, .. } = &mut *self.problem;
-            let mut values = first.clone();
-            if start > 0 {
-                values = starts::drawn(
-                    &engine.binding,
-                    first,
-                    &mut Stream::Start(start).random(settings.seed),
-                );
-                starts::calm(engine, &mut values, |_| true);
-            }
-            if let Err(fault) = engine.checked_gradient(&narrow(&values)) {
-                first_fault.get_or_insert(fault);
-                failed += 1;
-                continue;
-            }
-            for values in
-                if start == 0 { hypers::variations(engine, &values) } else { vec![values] }
-            {
-                if summary.interrupted {
-                    break;
-                }
-                let (score, outcome) = self.best_from(values, start, &stages, &space);
-                summary.interrupted = outcome.interrupted;
-                if winner.as_ref().is_none_or(|(best, ..)| score < *best) {
-                    winner = Some((score, start, outcome));
-                }
+        stages.iter_mut().zip(self.limits).for_each(|(stage, &limit)| stage.cut_to(limit));
+        let mut winner = None::<([f64; 2], Outcome)>;
+        for mut values in if start == 0 {
+            hypers::variations(&mut self.problem.engine, &first)
+        } else {
+            vec![first]
+        } {
+            space.project(&mut values);
+            let (score, outcome) = self.best_from(values, start, &stages, &space);
+            summary.interrupted = outcome.interrupted;
+            if winner.as_ref().is_none_or(|(best, _)| score < *best) {
+                winner = Some((score, outcome));
             }
             if summary.interrupted {
                 break;
             }
         }
-        let Some(([_, mut objective], start, mut outcome)) = winner else {
-            return Err(first_fault.expect("there is a start"));
-        };
+        let ([_, mut objective], mut outcome) = winner.expect("there is a start");
         for _ in 0..if settings.optimizer.is_empty() { REWEIGHINGS } else { 0 } {
             if summary.interrupted || !self.reweigh(&outcome.values) {
                 break;
@@ -96,18 +86,12 @@ impl<T: Real> Search<'_, '_, '_, T> {
         if !objective.is_finite() {
             self.problem.engine.checked_gradient(&narrow(&outcome.values))?;
         }
-        if settings.starts > 1 {
-            let failures = if failed > 0 {
-                format!("; the model failed at {failed} of them")
-            } else {
-                String::new()
-            };
-            summary.notes.push(format!(
-                "start {} of {} gave the best fit{failures}",
-                start + 1,
-                settings.starts
-            ));
-        }
+        let every = outcome.curve.len().div_ceil(CURVE).max(1);
+        let points = outcome.curve.iter().enumerate().filter(|(place, _)| {
+            *place < 20 || place % every == 0 || place + 1 == outcome.curve.len()
+        });
+        summary.curve =
+            points.map(|(_, &point)| point).filter(|point| point.1.is_finite()).collect();
         (summary.objective, summary.stages) = (objective, std::mem::take(&mut outcome.stages));
         Ok(outcome)
     }
@@ -156,10 +140,7 @@ impl<T: Real> Search<'_, '_, '_, T> {
                 objective,
                 validation: None,
             };
-            let flow = self
-                .observer
-                .as_mut()
-                .map_or(ControlFlow::Continue(()), |observer| observer(&progress));
+            let flow = (self.observer)(&progress);
             direct.interrupted = flow.is_break();
             flow
         });
@@ -196,8 +177,15 @@ impl<T: Real> Search<'_, '_, '_, T> {
         let learns = self.problem.engine.binding.model.has_network();
         let loss = learns.then(|| self.validation_loss(&values)).flatten();
         let best = loss.filter(|loss| loss.is_finite()).map(|loss| (loss, values.clone()));
-        let mut outcome =
-            Outcome { values, settled: true, stages: Vec::new(), interrupted: false, best };
+        let mut outcome = Outcome {
+            values,
+            settled: true,
+            kept: Vec::new(),
+            curve: Vec::new(),
+            stages: Vec::new(),
+            interrupted: false,
+            best,
+        };
         let mut random =
             Stream::Batches(start).random(self.problem.engine.binding.model.settings.seed);
         for &stage in stages.iter().filter(|_| !space.lower.is_empty()) {
@@ -208,6 +196,7 @@ impl<T: Real> Search<'_, '_, '_, T> {
                 && matches!(stage.optimizer, Optimizer::LeastSquares { .. })
             {
                 outcome.stages.pop();
+                outcome.kept.pop();
                 let stage = Stage {
                     optimizer: Optimizer::Lbfgs { iterations: None },
                     limit: 5000,
@@ -264,8 +253,12 @@ impl<T: Real> Search<'_, '_, '_, T> {
                 objective,
                 validation: loss,
             };
-            outcome.interrupted =
-                self.observer.as_mut().is_some_and(|observer| observer(&progress).is_break());
+            outcome.interrupted = (self.observer)(&progress).is_break();
+            outcome.curve.push((
+                outcome.curve.len() + 1,
+                objective,
+                loss.filter(|loss| loss.is_finite()),
+            ));
             reason = match () {
                 () if outcome.interrupted => "interrupted",
                 () if outcome.best.is_some()
@@ -313,6 +306,7 @@ impl<T: Real> Search<'_, '_, '_, T> {
             (ending, stage.optimizer),
             (Ending::Failed, _) | (Ending::Limit, Optimizer::Adam(_) | Optimizer::Sgd(_))
         );
+        outcome.kept.push(if outcome.best.is_some() { last_best } else { iteration });
         outcome.stages.push(StageReport {
             optimizer: name.into(),
             iterations: iteration,

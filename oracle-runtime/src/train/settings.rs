@@ -18,6 +18,18 @@ pub fn check_settings(model: &Model, scaling: bool) -> Result<()> {
     };
     require(settings.scaling == scaling, "scaling", "can change only in the model's text")?;
     require(settings.starts > 0, "starts", "must be at least 1")?;
+    require(settings.folds.is_none_or(|folds| folds > 1), "folds", "must be at least 2")?;
+    require(settings.ensemble.is_none_or(|members| members > 1), "ensemble", "must be at least 2")?;
+    let is_learned = |name: &String| {
+        model.parameters.iter().any(|it| it.is_of(name))
+            || model.learned.iter().any(|it| it.name == *name)
+            || !model.choices.is_empty()
+    };
+    require(
+        settings.freeze.iter().all(is_learned),
+        "freeze",
+        "names something that the model does not learn",
+    )?;
     within("points", settings.points, MOST_POINTS)?;
     let are_shares = |split: [f64; 3]| {
         split[0] > 0.0

@@ -8,7 +8,8 @@ use crate::Real;
 use crate::engine::{Binding, Engine};
 use crate::optimise::{Objective, Space};
 
-pub fn space(binding: &Binding) -> Space {
+/// What is frozen stays at `values`.
+pub fn space(binding: &Binding, values: &[f64]) -> Space {
     let length = binding.layout.length;
     let mut space = Space {
         lower: vec![0.0; length],
@@ -18,12 +19,20 @@ pub fn space(binding: &Binding) -> Space {
     for parameter in &binding.model.parameters {
         for (_, places) in binding.layout.places(parameter, &binding.data.sheet) {
             for (element, place) in places.clone().enumerate() {
-                [space.lower[place], space.upper[place]] = parameter.bounds(element);
+                [space.lower[place], space.upper[place]] = if is_frozen(binding, parameter) {
+                    [values[place]; 2]
+                } else {
+                    parameter.bounds(element)
+                };
             }
             space.is_weight[places].fill(parameter.is_weight());
         }
     }
     space
+}
+
+pub fn is_frozen(binding: &Binding, parameter: &Parameter) -> bool {
+    binding.model.settings.freeze.iter().any(|name| parameter.is_of(name))
 }
 
 /// The start that the model states, with random weights.

@@ -1,74 +1,211 @@
-//! Standard errors of the named parameters.
-//!
-//! The curvature is inverted with two tiny ridges. A variance that depends on the ridge belongs to
-//! a parameter that the data cannot determine; any other is extrapolated to no ridge.
+//! How well the data determines the values: the curvature of the objective at a fit.
 
-use oracle_abi::Points;
+use oracle_abi::{Points, Process};
 
-use super::starts;
+use super::covariance::{Covariance, Curvature};
+use super::{Enforcement, starts};
 use crate::engine::Engine;
 use crate::optimise::{Normal, Objective, Space};
 use crate::real::narrow;
-use crate::{Doubt, Estimate, Real};
+use crate::{Correlation, Doubt, Estimate, Real, Summary, Tensor, Values};
 
+/// The most weights for whose sake alone a covariance is computed, and the most numbers whose correlations are.
+const MOST_WEIGHTS: usize = 1500;
+const MOST_CORRELATED: usize = 40;
 /// The most values for which a likelihood's Hessian is taken, at two gradients each.
 const MOST_DIFFERENCES: usize = 400;
 /// The most flops that the normal equations may cost.
 const MOST_FLOPS: f64 = 1e11;
 
-/// A matrix whose inverse, times `variance`, is the covariance.
-struct Curvature {
-    normal: Normal,
-    variance: f64,
-    /// The relative error of its entries.
-    noise: f64,
-}
-
-pub fn estimates<T: Real>(engine: &mut Engine<T>, values: &[f64], settled: bool) -> Vec<Estimate> {
-    let (model, space) = (engine.binding.model, starts::space(&engine.binding));
-    if space.is_weight.iter().all(|&is_weight| is_weight) {
-        return Vec::new();
+/// Adds the estimates and their correlations to a summary. Returns the [deviations](crate::Fit).
+pub fn assess<T: Real>(
+    engine: &mut Engine<T>,
+    values: &[f64],
+    settled: bool,
+    summary: &mut Summary,
+) -> Values {
+    let (model, space) = (engine.binding.model, starts::space(&engine.binding, values));
+    let is_squares = model.program.squares.is_some() && model.program.likelihood.is_none();
+    if values.is_empty()
+        || !space.is_weight.contains(&false)
+            && !(is_squares && settled && values.len() <= MOST_WEIGHTS)
+    {
+        return Values::default();
     }
     let is_free: Vec<bool> =
         (0..values.len()).map(|place| !space.blocks(place, values[place], 0.0)).collect();
-    let curvature = match (model.program.likelihood, &model.program.squares) {
-        (None, None) => Err(Doubt::OtherObjective),
-        _ if !settled => Err(Doubt::NotConverged),
-        (Some(likelihood), _) => of_likelihood(engine, values, &space, &is_free, likelihood.term),
-        (None, Some(_)) => of_squares(engine, values, &is_free),
+    let covariance = |engine: &mut Engine<T>| {
+        let curvature = match (model.program.likelihood, &model.program.squares) {
+            (None, None) => Err(Doubt::OtherObjective),
+            _ if !settled => Err(Doubt::NotConverged),
+            (Some(likelihood), _) => {
+                of_likelihood(engine, values, &space, &is_free, likelihood.term)
+            }
+            (None, Some(_)) => of_squares(engine, values, &is_free),
+        };
+        Covariance::new(curvature?, &is_free)
     };
-    let std_error = curvature.and_then(|curvature| invert(curvature, &is_free));
+    let free = covariance(engine);
+    let held = (!model.program.requirements.is_empty())
+        .then(|| Enforcement::while_held(engine, values, covariance));
+    let covariance = held.as_ref().unwrap_or(&free).as_ref().map_err(|doubt| *doubt);
 
-    let mut estimates = Vec::new();
+    let mut places = Vec::new();
     for parameter in model.parameters.iter().filter(|parameter| !parameter.is_weight()) {
-        for (group, places) in engine.binding.layout.places(parameter, &engine.binding.data.sheet) {
-            estimates.extend(places.enumerate().map(|(element, place)| Estimate {
-                parameter: parameter.name.clone(),
-                group: group.map(str::to_owned),
-                element: (!parameter.shape.is_empty()).then_some(element),
-                value: values[place],
-                std_error: if is_free[place] {
-                    std_error.as_ref().map_err(|doubt| *doubt).and_then(|of| of(place))
-                } else {
-                    Err(Doubt::OnBound)
-                },
-            }));
+        for (group, own) in engine.binding.layout.places(parameter, &engine.binding.data.sheet) {
+            for (element, place) in own.enumerate() {
+                let is_fixed = |error: f64| {
+                    held.is_some()
+                        && free.as_ref().is_ok_and(|free| {
+                            free.std_error(place).is_ok_and(|free| error < 0.03 * free)
+                        })
+                };
+                let std_error = match () {
+                    () if starts::is_frozen(&engine.binding, parameter) => Err(Doubt::Frozen),
+                    () if !is_free[place] => Err(Doubt::OnBound),
+                    () => covariance.and_then(|it| it.std_error(place)).and_then(|error| {
+                        if is_fixed(error) { Err(Doubt::Required) } else { Ok(error) }
+                    }),
+                };
+                let (group, element) =
+                    (group.map(str::to_owned), (!parameter.shape.is_empty()).then_some(element));
+                summary.estimates.push(Estimate {
+                    parameter: parameter.name.clone(),
+                    group,
+                    element,
+                    value: values[place],
+                    std_error,
+                });
+                places.push(place);
+            }
         }
     }
-    estimates
+    let Ok(covariance) = covariance else { return Values::default() };
+    summary.freedom = covariance.curvature.freedom;
+    correlate(covariance, &places, summary);
+    // A process's coefficients would have to move with its hyperparameters.
+    if model.processes.iter().any(Process::has_labels) {
+        return Values::default();
+    }
+    let is_determined = !space.is_weight.contains(&true)
+        && summary.estimates.iter().all(|it| it.std_error != Err(Doubt::Undetermined));
+    let directions = covariance.directions(&space.is_weight, is_determined);
+    let of_parameter = |(name, places): (String, Tensor)| {
+        let numbers = directions
+            .iter()
+            .flat_map(|direction| places.numbers.iter().map(|&place| direction[place as usize]))
+            .collect();
+        (
+            name,
+            Tensor { shape: vec![directions.len(), places.numbers.len()], groups: None, numbers },
+        )
+    };
+    Values(
+        Values::places(&engine.binding)
+            .0
+            .into_iter()
+            .filter(|_| !directions.is_empty())
+            .map(of_parameter)
+            .collect(),
+    )
 }
 
-/// Gauss-Newton's, with the residual variance from the measured cells less the free values.
+/// Values that are not determined move together along what the data leaves open, so they correlate too.
+fn correlate(covariance: &Covariance, places: &[usize], summary: &mut Summary) {
+    let is_open = |estimate: &Estimate| estimate.std_error == Err(Doubt::Undetermined);
+    let mut chosen: Vec<(&Estimate, usize)> = summary
+        .estimates
+        .iter()
+        .zip(places.iter().copied())
+        .filter(|(it, _)| it.std_error.is_ok() || is_open(it))
+        .collect();
+    chosen.sort_by_key(|(estimate, _)| estimate.group.is_some());
+    chosen.truncate(MOST_CORRELATED);
+    let matrix =
+        covariance.correlations(&chosen.iter().map(|&(_, place)| place).collect::<Vec<_>>());
+    let mut sets: Vec<usize> = (0..chosen.len()).collect();
+    for (a, b) in (0..chosen.len()).flat_map(|a| (a + 1..chosen.len()).map(move |b| (a, b))) {
+        let (first, second, value) = (chosen[a].0, chosen[b].0, matrix[a][b]);
+        match [first, second].map(is_open) {
+            [true, true] if value.abs() > 0.2 => {
+                let (from, to) = (sets[b], sets[a]);
+                sets.iter_mut().filter(|set| **set == from).for_each(|set| *set = to);
+            }
+            [false, false] if value.is_finite() && first.group.is_none() => {
+                summary.correlations.push(Correlation {
+                    between: [first.label(), second.label()],
+                    value: value.clamp(-1.0, 1.0),
+                })
+            }
+            _ => {}
+        }
+    }
+    summary.correlations.sort_by(|a, b| b.value.abs().total_cmp(&a.value.abs()));
+    let members = |set: usize| {
+        (0..chosen.len())
+            .filter(|&place| sets[place] == set)
+            .map(|place| chosen[place].0.label())
+            .collect::<Vec<_>>()
+    };
+    summary.inseparable = (0..chosen.len()).map(members).filter(|names| names.len() > 1).collect();
+}
+
+/// How much the objective rises at one standard deviation from a fit, and the degrees of freedom of that.
+pub fn unit_of_objective<T: Real>(
+    engine: &mut Engine<T>,
+    values: &[f64],
+) -> Result<(f64, Option<usize>), Doubt> {
+    let (program, space) = (&engine.binding.model.program, starts::space(&engine.binding, values));
+    let free = (0..values.len()).filter(|&place| !space.blocks(place, values[place], 0.0)).count();
+    match (program.likelihood, &program.squares) {
+        (Some(likelihood), _) => Ok((0.5 * multiple(engine, values, likelihood.term)?, None)),
+        (None, Some(_)) => residual_variance(engine, values, free)
+            .map(|(variance, freedom)| (variance, Some(freedom))),
+        (None, None) => Err(Doubt::OtherObjective),
+    }
+}
+
+/// Gauss-Newton's.
 fn of_squares<T: Real>(
     engine: &mut Engine<T>,
     values: &[f64],
     is_free: &[bool],
 ) -> Result<Curvature, Doubt> {
-    let (program, dense) =
-        (&engine.binding.model.program, engine.binding.layout.separable.0 as f64);
+    let dense = engine.binding.layout.separable.0 as f64;
     if (engine.binding.residuals() as f64 + dense) * dense * dense > MOST_FLOPS {
         return Err(Doubt::TooManyValues);
     }
+    let (variance, freedom) =
+        residual_variance(engine, values, is_free.iter().filter(|&&is_free| is_free).count())?;
+    let normal = engine.normal_equations(values).ok_or(Doubt::Undetermined)?;
+    Ok(Curvature {
+        normal,
+        variance,
+        noise: 1e-13f64.max(1e3 * T::EPSILON * T::EPSILON),
+        freedom: Some(freedom),
+    })
+}
+
+/// The objective is this multiple of the sum over rows.
+fn multiple<T: Real>(
+    engine: &mut Engine<T>,
+    values: &[f64],
+    term: Option<usize>,
+) -> Result<f64, Doubt> {
+    let multiple = match term {
+        Some(term) => engine.terms(&narrow(values)).ok().map(|terms| terms[term].0),
+        None => engine.evidence_weight(&narrow(values)).map(|weight| -weight),
+    };
+    multiple.ok_or(Doubt::Undetermined)
+}
+
+/// From the measured cells less the `free` values, which is also returned.
+fn residual_variance<T: Real>(
+    engine: &mut Engine<T>,
+    values: &[f64],
+    free: usize,
+) -> Result<(f64, usize), Doubt> {
+    let program = &engine.binding.model.program;
     let terms = engine.terms(&narrow(values)).map_err(|_| Doubt::Undetermined)?;
     let is_fitted =
         |term: &usize| program.domains[program.terms[*term].domain].residual_terms.contains(term);
@@ -93,18 +230,13 @@ fn of_squares<T: Real>(
         engine.binding.counts[term] * residuals.min(columns.len()).max(described.cells.len())
             / described.cells.len()
     };
-    let freedom = fitted
-        .iter()
-        .map(cells)
-        .sum::<usize>()
-        .saturating_sub(is_free.iter().filter(|&&is_free| is_free).count());
+    let freedom = fitted.iter().map(cells).sum::<usize>().saturating_sub(free);
     if freedom == 0 {
         return Err(Doubt::TooFewCells);
     }
     let variance =
         fitted.iter().map(|&term| terms[term].0 * terms[term].1).sum::<f64>() / freedom as f64;
-    let normal = engine.normal_equations(values).ok_or(Doubt::Undetermined)?;
-    Ok(Curvature { normal, variance, noise: 1e-13f64.max(1e3 * T::EPSILON * T::EPSILON) })
+    Ok((variance, freedom))
 }
 
 /// The Hessian, by central differences of the exact gradient.
@@ -136,12 +268,7 @@ fn of_likelihood<T: Real>(
     {
         return Err(Doubt::Undetermined);
     }
-    // The objective is this multiple of the sum over rows.
-    let multiple = match term {
-        Some(term) => engine.terms(&narrow(values)).ok().map(|terms| terms[term].0),
-        None => engine.evidence_weight(&narrow(values)).map(|weight| -weight),
-    };
-    let multiple = multiple.ok_or(Doubt::Undetermined)?;
+    let multiple = multiple(engine, values, term)?;
     let has_processes = !engine.binding.model.processes.is_empty();
     let mut column = |place: usize, step: f64| -> Option<Vec<f64>> {
         let [below, above] = [-step, step].map(|step| {
@@ -174,28 +301,5 @@ fn of_likelihood<T: Real>(
                 if other == place { entry } else { 0.5 * entry };
         }
     }
-    Ok(Curvature { normal, variance: multiple, noise: 1e-2 * share * share })
-}
-
-/// The standard error at each place.
-fn invert(
-    Curvature { normal, variance, noise }: Curvature,
-    is_free: &[bool],
-) -> Result<impl Fn(usize) -> Result<f64, Doubt> + use<>, Doubt> {
-    let scale = |place: usize| {
-        Some(normal.diagonal(place).sqrt().recip())
-            .filter(|scale| is_free[place] && scale.is_finite())
-            .unwrap_or(0.0)
-    };
-    let scales: Vec<f64> = (0..is_free.len()).map(scale).collect();
-    let ridges = std::iter::successors(Some(noise), |ridge| Some(ridge * 30.0))
-        .take_while(|&ridge| ridge < 1e-2);
-    let factors =
-        |ridge: f64| normal.factor(&scales, |_| ridge).zip(normal.factor(&scales, |_| 2.0 * ridge));
-    let (less, more) = ridges.into_iter().find_map(factors).ok_or(Doubt::Undetermined)?;
-    Ok(move |place| {
-        let (less, more) = (less.variance(place), more.variance(place));
-        let error = (variance * (2.0 * less - more)).sqrt();
-        if less < 1.1 * more && error.is_finite() { Ok(error) } else { Err(Doubt::Undetermined) }
-    })
+    Ok(Curvature { normal, variance: multiple, noise: 1e-2 * share * share, freedom: None })
 }

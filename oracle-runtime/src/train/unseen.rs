@@ -56,6 +56,11 @@ impl<'a, T: Real> Unseen<'a, T> {
         values
     }
 
+    pub fn predict(&mut self, parameters: &Values, scales: &Values) -> Result<Vec<Vec<f64>>> {
+        let values = narrow(&self.values(parameters, scales));
+        self.engine.predict(&values)
+    }
+
     /// The objective without its penalties; infinite if the model fails.
     pub fn loss(&mut self, parameters: &Values, scales: &Values) -> f64 {
         let values = narrow(&self.values(parameters, scales));
@@ -66,7 +71,8 @@ impl<'a, T: Real> Unseen<'a, T> {
 /// Fits the groups that `parameters` do not know, and returns all with `per`.
 fn warm_up<T: Real>(engine: &mut Engine<T>, parameters: &Values, scales: &Values) -> Values {
     let (mut values, free) = engine.adopt(parameters, scales);
-    let (bounds, mut space) = (starts::space(&engine.binding), starts::space(&engine.binding));
+    let bounds = starts::space(&engine.binding, &values);
+    let mut space = bounds.clone();
     space.lower.clone_from(&values);
     space.upper.clone_from(&values);
     for &place in &free {

@@ -9,7 +9,8 @@ use oracle_abi::{Learned, Model};
 use serde::{Deserialize, Serialize};
 
 use crate::engine::Engine;
-use crate::{Real, Values};
+use crate::real::narrow;
+use crate::{Fit, Real, Result, Typed, Values};
 
 /// What is known of one constraint.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,6 +75,27 @@ impl fmt::Display for Finding {
             }
         }
     }
+}
+
+/// Of an ensemble, the first finding among its members that is no proof.
+pub fn all<T: Real>(typed: Typed<T>, fit: &Fit) -> Result<Vec<Verdict>> {
+    let (mut engine, mut all) = (crate::fit::check(typed, fit)?.0, Vec::<Verdict>::new());
+    for (parameters, scales) in
+        [(fit.parameters.clone(), fit.scales.clone())].iter().chain(&fit.members)
+    {
+        let values = narrow(&engine.adopt(parameters, scales).0);
+        let own =
+            [constructions(typed.model, parameters, scales), requirements(&mut engine, &values)]
+                .concat();
+        for (place, verdict) in own.into_iter().enumerate() {
+            match all.get_mut(place) {
+                None => all.push(verdict),
+                Some(known) if known.finding == Finding::Proved => *known = verdict,
+                Some(_) => {}
+            }
+        }
+    }
+    Ok(all)
 }
 
 pub fn constructions(model: &Model, parameters: &Values, scales: &Values) -> Vec<Verdict> {

@@ -2,10 +2,10 @@
 
 use std::f64::consts::FRAC_2_SQRT_PI;
 
-use oracle_abi::{Sign, Start, Transcendental};
+use oracle_abi::{Ending, Sign, Start, Transcendental};
 
 use super::{Constraints, Kind};
-use crate::check::layers::Layer;
+use crate::check::layers::{Kind as LayerKind, Layer};
 use crate::check::{Checker, Result};
 use crate::graph::{Binary, Graph, Id, Op, Reads, Unary};
 
@@ -38,6 +38,41 @@ impl Checker<'_> {
         Activation { rises, is_convex, steepest }
     }
 
+    /// The constraints without the bounds that the last activation keeps by itself. It is the result's last word, so
+    /// it leaves no room for any other bound, or for a pin.
+    pub(super) fn beside_last_activation(&mut self, place: usize) -> Result<Constraints> {
+        let last = self.networks[place].layers.last().expect("a network has a layer");
+        let (span, name) = (last.span, last.activation.filter(|_| last.kind == LayerKind::Dense));
+        let is_built_in = name
+            .is_some_and(|name| !self.declaration(&name.text).is_some_and(|it| it.is_function()));
+        let constraints = &mut self.networks[place].constraints;
+        let Some(name) = name else {
+            self.model.learned[place].ending = Ending::Linear;
+            return Ok(constraints.clone());
+        };
+        let [least, most] = match &*name.text {
+            "softplus" | "relu" | "exp" | "abs" if is_built_in => [0.0, f64::INFINITY],
+            "sigmoid" if is_built_in => [0.0, 1.0],
+            "tanh" if is_built_in => [-1.0, 1.0],
+            _ => [f64::NEG_INFINITY, f64::INFINITY],
+        };
+        let is_odd = constraints.is_odd();
+        constraints.clauses.retain(|clause| {
+            !matches!(clause.kind, Kind::Range([lower, upper]) if lower <= least && upper >= most)
+                || is_odd
+        });
+        match constraints.clauses.iter().find(|clause| {
+            matches!(clause.kind, Kind::Range(_) | Kind::Pin(..) | Kind::Definite(_))
+        }) {
+            Some(clause) => Err(super::refusal(
+                &[clause],
+                &format!("`{}` ends the network; leave the last layer linear", name.text),
+            )
+            .related(span, "this layer")),
+            None => Ok(constraints.clone()),
+        }
+    }
+
     /// Refuses the first constraint that an activation could break.
     pub(super) fn check_activations(
         &mut self,
@@ -51,15 +86,18 @@ impl Checker<'_> {
             let is_last = number + 1 == layers.len();
             for clause in &constraints.clauses {
                 let why = match clause.kind {
+                    Kind::Slope(_) | Kind::Curve(_)
+                        if !is_last && activation.rises && activation.steepest.is_infinite() =>
+                    {
+                        "overflows outside the data"
+                    }
                     Kind::Slope(_) if !activation.rises => {
                         "is not known to rise everywhere, as `tanh` and `softplus` do"
                     }
                     Kind::Curve(_) if !activation.is_convex => {
                         "is not known to be convex and rising, as `softplus`, `elu` and `relu` are"
                     }
-                    Kind::Curve(-1.0) | Kind::Definite(_) if is_last => {
-                        "ends the network; leave the last layer linear"
-                    }
+                    Kind::Curve(-1.0) if is_last => "ends the network; leave the last layer linear",
                     Kind::Lipschitz(_) if activation.steepest.is_infinite() => {
                         "has no known limit on its slope, as `tanh` has"
                     }

@@ -31,8 +31,8 @@ struct Builder<'g, 'c> {
 
 impl Checker<'_> {
     pub(in crate::check) fn construct_network(&mut self, place: usize) -> Result<()> {
-        let (constraints, layers) =
-            (self.networks[place].constraints.clone(), self.networks[place].layers.clone());
+        let layers = self.networks[place].layers.clone();
+        let constraints = self.beside_last_activation(place)?;
         self.check_smoothness(&constraints, &layers)?;
         if self.model.learned[place].kind == LearnedKind::Recurrent {
             let is_other =
@@ -149,7 +149,7 @@ impl<'g> Builder<'g, '_> {
             Plan::Between(pins) => return self.between(g / size, pins),
             Plan::Definite(wall) => (wall, self.saturated(size * self.definite(core), wall)),
             Plan::Rising(pin, wall) => {
-                (wall, self.capped(self.cut(wall.side * c.rise(g, pin), wall), wall))
+                (wall, self.capped(self.beyond(pin, wall.side * c.rise(g, pin), wall), wall))
             }
             Plan::Vertex(pin, wall) => {
                 (wall, self.capped(self.above_tangent(wall.side * g, &pin.at), wall))
@@ -200,6 +200,21 @@ impl<'g> Builder<'g, '_> {
         let goes_on =
             self.constraints.obstacle() == Some(wall) && self.constraints.smoothness() > Some(0);
         if goes_on { distance } else { distance.max(0.0) }
+    }
+
+    /// The same for the rise from a pin. Where one argument tells the side, so do its bounds in a proof.
+    fn beyond(&self, pin: &Clause, rise: Value<'g>, wall: Wall) -> Value<'g> {
+        let (c, cut) = (self.constraints, self.cut(rise, wall));
+        match pin.arguments[..] {
+            [argument] if cut.id != rise.id && c.widths[argument] == 1 => {
+                let toward = c.slope(argument).unwrap_or(1.0) * wall.side;
+                let kept = (toward * self.variable(argument))
+                    .at_least(toward * pin.at[0])
+                    .select(rise, 0.0);
+                kept - kept.min(0.0).mark(Mark::Rounding)
+            }
+            _ => cut,
+        }
     }
 
     /// Monod's law: concave and rising, from slope 1 up to the far bound.

@@ -54,6 +54,10 @@ impl Constraints {
             !matches!(clause.kind, Kind::Smooth(_) | Kind::Periodic(_) | Kind::Mirror(1.0))
         };
         let refuse = |why: &str| Err(self.refusal(matters, why));
+        let refuse_smooth = |why: &str| {
+            Err(self
+                .refusal(|clause| matters(clause) || matches!(clause.kind, Kind::Smooth(_)), why))
+        };
         let curved: Vec<usize> =
             self.arguments().filter(|&argument| self.is_curved(argument)).collect();
         let (obstacle, is_all_curved) = (self.obstacle(), curved.len() == arguments.len());
@@ -84,6 +88,14 @@ impl Constraints {
                 })
             {
                 return refuse(UNBUILT);
+            }
+            if self.smoothness() > Some(0)
+                && !is_all_curved
+                && curved.iter().any(|&argument| self.slope(argument).is_none())
+            {
+                return refuse_smooth(
+                    "the function has a kink where another end of the range comes nearest to the bound",
+                );
             }
         }
         // Subtracting the function on an edge would undo its shape along that edge.
@@ -134,6 +146,12 @@ impl Constraints {
                     _ if self.is_odd() => return refuse(UNBUILT),
                     (None, _) => Plan::Between([p, q]),
                     (Some(_), 2) if lies_between([p, q]) => Plan::Between([p, q]),
+                    (Some(_), 1)
+                        if self.smoothness() > Some(0)
+                            && self.range().iter().all(|bound| bound.is_finite()) =>
+                    {
+                        return refuse_smooth("it would have a pole beyond its range");
+                    }
                     (Some(wall), 1) if wall.at == p.number() && lies_beyond(p, wall) => {
                         Plan::Between([p, q])
                     }
@@ -199,7 +217,7 @@ impl Constraints {
             || self.is_odd() && !pins.is_empty()
             || matches!(plan, Plan::Damped(..) | Plan::Vertex(..));
         if is_scaled && self.lipschitz().is_some() {
-            return refuse("these pins may need any slope");
+            return refuse("the way in which these pins are met has no limit on its slope");
         }
         let is_cut = matches!(plan, Plan::Rising(..))
             || matches!(plan, Plan::Between(_)) && walls.iter().any(Option::is_some);
@@ -207,10 +225,7 @@ impl Constraints {
             && obstacle.is_none_or(|wall| !walls.contains(&Some(wall)))
             && self.smoothness() > Some(0)
         {
-            return Err(self.refusal(
-                |clause| matters(clause) || matches!(clause.kind, Kind::Smooth(_)),
-                "the function has a kink where it leaves its bound",
-            ));
+            return refuse_smooth("the function has a kink where it leaves its bound");
         }
         Ok(plan)
     }

@@ -86,7 +86,7 @@ impl<'a> Checker<'a> {
         let covariance = self.graph.covariances[process].clone();
         let points: Vec<Id> =
             self.scope_of(process, covariance.point).into_iter().map(|(_, part)| part).collect();
-        let (mean, kernel) = self.graph.algebra(|a| {
+        let (mean, kernel) = self.graph.algebra(|a| -> Result<_> {
             let link = Link::new(a, &learned, c.range(), true);
             let (edges, points_pinned): (Vec<&Clause>, Vec<&Clause>) =
                 pins.iter().partition(|pin| pin.arguments.len() < c.widths.len());
@@ -124,6 +124,7 @@ impl<'a> Checker<'a> {
                 .iter()
                 .zip(&points)
                 .fold(mean, |value, (&variable, &part)| value.at(variable, part));
+            let prior = kernel;
             for pin in points_pinned {
                 let parts: Vec<Id> = pin
                     .places()
@@ -131,12 +132,22 @@ impl<'a> Checker<'a> {
                     .collect();
                 let at = a.build(|g| g.concat(&parts));
                 let with_pin = kernel.at(covariance.centre, at);
+                let [left, whole] = [kernel, prior].map(|kernel| {
+                    let variance = kernel.at(covariance.centre, at).at(covariance.point, at);
+                    a.with(|g| g.interpret(variance.id, &|_, _| 1.0)[0])
+                });
+                if left <= 1e-12 * whole {
+                    return Err(super::refusal(
+                        &[pin],
+                        "the kernel and the other pins leave the process no freedom there",
+                    ));
+                }
                 let weight = with_pin / with_pin.at(covariance.point, at);
                 mean = mean + weight * (target(pin) - mean.at(covariance.point, at));
                 kernel = kernel - weight * kernel.at(covariance.point, at);
             }
-            (mean.id, kernel.id)
-        });
+            Ok((mean.id, kernel.id))
+        })?;
         (self.networks[place].constructed, self.graph.covariances[process].orders[0]) =
             (Some(mean), kernel);
         self.within_limit(c.clauses[0].span)

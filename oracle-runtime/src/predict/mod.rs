@@ -1,18 +1,24 @@
 //! Predictions of a fit, in the order of the table's rows.
 
+pub mod ranges;
+mod spread;
+
 use std::collections::HashMap;
 
 use oracle_abi::{LearnedKind, Model};
 
-use crate::data::{Purpose, load, load_arguments};
+use spread::{Votes, half_widths, plain_mean};
+pub use spread::{check_level, mean_of, reach};
+
+use crate::data::{Dataset, Purpose, load, load_arguments};
 use crate::error::{listed, quoted};
 use crate::fit::check;
 use crate::real::narrow;
 use crate::train::Unseen;
-use crate::{Error, Fit, Real, Result, Table, Typed};
+use crate::{Error, Fit, Real, Result, Table, Typed, Values};
 
-/// One number in each row, and its standard deviation if it has one.
-type Number = (Vec<f64>, Option<Vec<f64>>);
+/// One number in each row, and the further columns that it has, by the ends of their names.
+type Number = (Vec<f64>, Vec<(&'static str, Vec<f64>)>);
 
 #[derive(Clone, Debug)]
 pub struct Predictions {
@@ -48,11 +54,13 @@ impl Predictions {
 
     fn add(&mut self, name: &str, columns: Vec<Number>) {
         let is_vector = columns.len() > 1;
-        for (element, (numbers, deviations)) in columns.into_iter().enumerate() {
+        for (element, (numbers, further)) in columns.into_iter().enumerate() {
             let name = if is_vector { format!("{name}{element}") } else { name.to_owned() };
-            let deviations =
-                deviations.map(|numbers| (format!("{name}_std"), Column::Numbers(numbers)));
-            self.columns.extend([(name, Column::Numbers(numbers))].into_iter().chain(deviations));
+            let further: Vec<_> = further
+                .into_iter()
+                .map(|(end, numbers)| (format!("{name}_{end}"), Column::Numbers(numbers)))
+                .collect();
+            self.columns.extend([(name, Column::Numbers(numbers))].into_iter().chain(further));
         }
     }
 
@@ -85,7 +93,7 @@ pub fn most_likely(logits: &[Vec<f64>], row: usize) -> Option<usize> {
     logits.position(|logit| logit == largest)
 }
 
-fn probabilities(logits: &[Vec<f64>], row: usize) -> Vec<f64> {
+pub fn probabilities(logits: &[Vec<f64>], row: usize) -> Vec<f64> {
     let mut numbers: Vec<f64> = all_logits(logits, row).collect();
     to_probabilities(&mut numbers);
     numbers
@@ -116,16 +124,26 @@ pub fn learned_function(model: &Model, name: &str) -> Result<usize> {
     })
 }
 
-pub(crate) fn outputs<T: Real>(typed: Typed<T>, fit: &Fit, table: &Table) -> Result<Predictions> {
+pub(crate) fn outputs<T: Real>(
+    typed: Typed<T>,
+    fit: &Fit,
+    table: &Table,
+    level: Option<f64>,
+) -> Result<Predictions> {
     let (model, mut classes) = (typed.model, fit.classes.clone());
     let loaded = load(model, table, Purpose::Prediction, &mut classes)?;
     let mut unseen = Unseen::new(typed, loaded.data, None)?;
-    let values = unseen.values(&fit.parameters, &fit.scales);
-    let columns = unseen.engine.predict(&narrow(&values))?;
-    let deviations = unseen.engine.deviations(&narrow(&values), None)?;
+    let votes =
+        mean_of(model, &fit.voters(), |parameters, scales| unseen.predict(parameters, scales))?;
+    let values = narrow(&unseen.values(&fit.parameters, &fit.scales));
+    let deviations = unseen.engine.deviations(&values, None)?;
+    let outside = ranges::all_outside(&mut unseen.engine, &values, &fit.scales);
+    let columns = with_spread::<T>(fit, model, votes, deviations, level, |parameters, scales| {
+        unseen.predict(parameters, scales)
+    })?;
 
-    let (data, mut notes) = (&unseen.engine.binding.data, loaded.notes);
-    let failed = data.rows_where(|row| columns.iter().any(|column| !column[row].is_finite()));
+    let (data, mut notes) = (&unseen.engine.binding.data, [loaded.notes, outside].concat());
+    let failed = data.rows_where(|row| columns.iter().any(|(column, _)| !column[row].is_finite()));
     if !failed.is_empty() {
         let lines = listed(failed.iter().map(|&row| data.lines[row as usize].to_string()));
         notes.push(format!(
@@ -145,17 +163,65 @@ pub(crate) fn outputs<T: Real>(typed: Typed<T>, fit: &Fit, table: &Table) -> Res
             .for_each(|(&place, value)| in_file_order[place] = value);
         in_file_order
     };
-    let numbers = with_deviations(columns, deviations)
-        .map(|(values, deviations)| (reorder(values), deviations.map(reorder)));
+    let numbers = columns.into_iter().map(|(values, further)| {
+        (reorder(values), further.into_iter().map(|(end, own)| (end, reorder(own))).collect())
+    });
     Ok(named(model, &classes, numbers, notes))
 }
 
-fn with_deviations(
-    columns: Vec<Vec<f64>>,
+/// Each number with the deviation that a process gives it, and with its interval if there is a `level`.
+fn with_spread<T: Real>(
+    fit: &Fit,
+    model: &Model,
+    votes: Votes,
     deviations: Vec<(usize, Vec<f64>)>,
-) -> impl Iterator<Item = Number> {
+    level: Option<f64>,
+    predict: impl FnMut(&Values, &Values) -> Result<Vec<Vec<f64>>>,
+) -> Result<Vec<Number>> {
     let mut deviations: HashMap<usize, Vec<f64>> = deviations.into_iter().collect();
-    columns.into_iter().enumerate().map(move |(place, values)| (values, deviations.remove(&place)))
+    let step = if T::EPSILON < 1e-10 { 1e-4 } else { 1e-2 };
+    let widths = match level.map(check_level).transpose()? {
+        Some(level) if deviations.len() < votes.mean.len() || !fit.members.is_empty() => {
+            half_widths(fit, model, &votes, (level, step), predict)?
+        }
+        _ => None,
+    };
+    if level.is_some() && widths.is_none() && deviations.is_empty() {
+        let why = fit
+            .summary
+            .estimates
+            .iter()
+            .find_map(|it| it.std_error.err())
+            .map_or(String::new(), |doubt| format!(": {doubt}"));
+        return Err(Error::new(format!("this fit has no covariance to take intervals from{why}"))
+            .help("train with `ensemble = 20;`, which gives intervals for any model"));
+    }
+    let number = |(place, values): (usize, Vec<f64>)| {
+        let deviation = deviations.remove(&place);
+        let of_process = level
+            .map(|level| reach(level, None))
+            .zip(deviation.as_ref())
+            .map(|(reach, own)| own.iter().map(|own| own * reach).collect::<Vec<_>>());
+        let width = of_process
+            .filter(|_| fit.members.is_empty())
+            .or_else(|| Some(widths.as_ref()?[place].clone()));
+        let end = |name, side: f64| {
+            Some((
+                name,
+                values
+                    .iter()
+                    .zip(width.as_ref()?)
+                    .map(|(value, width)| value + side * width)
+                    .collect(),
+            ))
+        };
+        let further = [deviation.map(|own| ("std", own)), end("low", -1.0), end("high", 1.0)]
+            .into_iter()
+            .flatten()
+            .collect();
+        (values, further)
+    };
+    Ok(votes.mean.into_iter().enumerate().map(number).collect())
 }
 
 fn named(
@@ -198,21 +264,48 @@ pub(crate) fn function<T: Real>(
     fit: &Fit,
     name: &str,
     table: &Table,
+    level: Option<f64>,
 ) -> Result<Predictions> {
     let (model, (mut engine, values)) = (typed.model, check(typed, fit)?);
     let place = learned_function(model, name)?;
-    let sheet = load_arguments(&model.learned[place], table)?;
-    let mut columns = engine.evaluate(&model.program.learned[place], Some(&sheet), &values, &[]);
-    let mut deviations = engine.deviations(&values, Some((place, &sheet)))?;
+    let Dataset { sheet, origin, lines, .. } = load_arguments(&model.learned[place], table)?;
+    let deviations = engine.deviations(&values, Some((place, &sheet)))?;
+    let mut predict = |parameters: &Values, scales: &Values| {
+        let values = narrow(&engine.adopt(parameters, scales).0);
+        Ok(engine.evaluate(&model.program.learned[place], Some(&sheet), &values, &[]))
+    };
+    let mut columns = with_spread::<T>(
+        fit,
+        model,
+        plain_mean(&fit.voters(), &mut predict)?,
+        deviations,
+        level,
+        predict,
+    )?;
     for row in
         (0..sheet.len()).filter(|&row| sheet.columns.iter().any(|argument| argument[row].is_nan()))
     {
-        columns
-            .iter_mut()
-            .chain(deviations.iter_mut().map(|(_, own)| own))
-            .for_each(|column| column[row] = f64::NAN);
+        for (values, further) in &mut columns {
+            further
+                .iter_mut()
+                .map(|(_, own)| own)
+                .chain([values])
+                .for_each(|column| column[row] = f64::NAN);
+        }
     }
-    let mut predictions = Predictions { columns: Vec::new(), notes: Vec::new() };
-    predictions.add(name, with_deviations(columns, deviations).collect());
+    let outside = |(element, column): (usize, &Vec<f64>)| {
+        ranges::outside(&fit.scales, &model.learned[place], element, &[column], (&origin, &lines))
+    };
+    let mut predictions = Predictions {
+        columns: Vec::new(),
+        notes: sheet
+            .columns
+            .iter()
+            .enumerate()
+            .filter_map(outside)
+            .take(ranges::MOST_NOTES)
+            .collect(),
+    };
+    predictions.add(name, columns);
     Ok(predictions)
 }

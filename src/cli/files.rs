@@ -1,0 +1,58 @@
+//! The files that commands read and write.
+
+use std::path::{Path, PathBuf};
+
+use ml_oracle::{Error, Executable, Fit, Model, Source, Table, Trained};
+
+use crate::Result;
+
+/// Refuses, before any work is done, an output that cannot be written or that would destroy an input.
+pub fn check_destination<'a>(out: &Path, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result {
+    let refuse = |why: &str| {
+        Err(Error::new(format!("cannot write {}: {why}", out.display()))
+            .help("name another file with `--out`")
+            .into())
+    };
+    let same = |input: &PathBuf| {
+        out.canonicalize().is_ok_and(|out| input.canonicalize().is_ok_and(|input| input == out))
+    };
+    match out.parent().filter(|folder| !folder.as_os_str().is_empty()) {
+        _ if inputs.into_iter().any(same) => refuse("this command reads it"),
+        _ if out.is_dir() => refuse("it is a folder"),
+        Some(folder) if !folder.is_dir() => refuse("its folder does not exist"),
+        _ => Ok(()),
+    }
+}
+
+pub fn write(path: &Path, text: String) -> Result {
+    Ok(std::fs::write(path, text)
+        .map_err(|why| Error::new(format!("cannot write {}: {why}", path.display())))?)
+}
+
+pub fn open_data(path: Option<&PathBuf>) -> Result<Table> {
+    Ok(path.map_or_else(|| Ok(Table::empty()), Table::open)?)
+}
+
+pub fn open_fit(path: &Path, show: &[String]) -> Result<Trained<Executable>> {
+    let fit = Fit::load(path)?;
+    let source = Source::of_fit(&fit).named(path.display().to_string());
+    Ok(show.iter().fold(source, Source::show).compile()?.with_fit(fit)?)
+}
+
+/// The way to `target` from the folder of the file `from`.
+pub fn relative(target: &Path, from: &Path) -> Option<String> {
+    let folder = std::path::absolute(from).ok()?.parent()?.canonicalize().ok()?;
+    let way = pathdiff::diff_paths(target.canonicalize().ok()?, folder)?;
+    Some(way.to_str()?.replace(std::path::MAIN_SEPARATOR, "/"))
+}
+
+/// The data and the test rows of the fit at `path`: those that are `given`, or else those that it was trained on.
+pub fn of_training(
+    trained: &Trained<Executable>,
+    path: &Path,
+    given: [&Option<PathBuf>; 2],
+) -> [Option<PathBuf>; 2] {
+    let data = trained.files.data.as_ref().or(trained.executable().settings().data.as_ref());
+    let beside = |name: Option<&String>| name.map(|name| path.with_file_name(name));
+    [given[0].clone().or(beside(data)), given[1].clone().or(beside(trained.files.test.as_ref()))]
+}
