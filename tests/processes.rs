@@ -171,3 +171,28 @@ fn what_cannot_be_factorised_says_why() {
     );
     assert!(smooth.summary.notes[0].contains("jitter"));
 }
+
+#[test]
+fn measurements_that_an_evidence_cannot_use_are_not_lost_in_silence() {
+    let model = compile("input x; learn f(x) = gp(se()); output a = f(x); output b = 2 * f(x);");
+    assert!(
+        model.train(&file("x,a,b\n0,1,\n1,2,\n2,,6\n")).unwrap_err().message.contains("line 4")
+    );
+}
+
+#[test]
+fn the_level_of_the_labels_changes_no_optimum() {
+    let x = spaced(0.0, 6.0, 40);
+    let [near, far] = [0.0, 1e6].map(|level| {
+        train(
+            "input x; learn f(x) = gp(se()); output y = f(x);",
+            &table([
+                ("y", map(&x, |x| level + x.sin() + 0.1 * (97.0 * x * x).sin())),
+                ("x", x.clone()),
+            ]),
+        )
+        .summary
+        .objective
+    });
+    assert_close(far, near, 1e-5);
+}

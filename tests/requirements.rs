@@ -180,7 +180,7 @@ fn the_optimum_and_its_errors_are_those_of_the_reduced_model() {
             reduced.summary.estimates[0].std_error.unwrap(),
             0.05,
         );
-        assert_eq!(full.summary.estimates[2].std_error, Err(Doubt::OnBound));
+        assert_eq!(full.summary.estimates[2].std_error, Err(Doubt::Required));
     }
 }
 
@@ -219,5 +219,32 @@ fn an_unmet_requirement_is_saved_and_has_status_3() {
     assert_eq!(
         (verified.status.code(), &verdict["verdict"], &verdict["by"]),
         (Some(3), &"refuted".into(), &0.5.into())
+    );
+}
+
+#[test]
+fn a_requirement_is_met_whatever_its_size_and_its_start() {
+    let data = table([("x", vec![1.0, 0.0]), ("y", vec![3e3, 4e3])]);
+    for (start, requirement, expected) in [
+        (0, "a^2 + b^2 <= 1e6", 600.0),
+        (0, "max(a, 9) <= 600", 600.0),
+        (-1, "log(a) >= 9", 9f64.exp()),
+    ] {
+        let source = format!(
+            "param a = {start}; param b = 0; input x; output y = a * x + b * (1 - x); require {requirement};"
+        );
+        assert_close(value(&train(&source, &data).parameters, "a"), expected, 1e-4);
+    }
+}
+
+#[test]
+fn a_slope_is_proved_up_to_a_pin_on_a_bound() {
+    let s = spaced(0.0, 4.0, 30);
+    let source = "input s; learn f(s) = dense(4, tanh) |> dense(1) where increasing(s), positive, f(0) == 0; output y = f(s);
+require diff(f(z), z) >= 0.5 for z in [0, 0.5];";
+    let trained = train(source, &table([("y", map(&s, |s| s / (0.4 + s))), ("s", s)]));
+    assert!(
+        trained.summary.constraints[3].finding == Finding::Proved
+            && trained.summary.objective < 0.02
     );
 }

@@ -127,9 +127,14 @@ faults! {
         "param k = 1; require k > 0;"
         "param k = 1; input x; require k * x >= 0;"
         "param k = 1; unknown z = 1; equation z^3 + z = k; require z >= 0;";
-    unsupported:
-        "train { folds = 5; }"
-        "const width = choose(8, 16);";
+    search:
+        "const width = choose();"
+        "const w = choose(1, 0); input x; learn f(x) = dense(w); output y = f(x);"
+        "input x; output y = x; train { goal = rmse(y) > 1; }"
+        "input x; output y = x; train { goal = y < 1; }"
+        "param k = 1; input x; output y = k * x; train { freeze = (kk); }"
+        "param k = 1; input x; output y = k * x; train { rows = k * x > 1; }"
+        "input x; output y = x; train { test = \"other.csv\"; }";
 }
 
 #[test]

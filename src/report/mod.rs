@@ -32,8 +32,7 @@ pub fn report<M: Model>(
             body {
                 h1 { (name) }
                 (tables::overview(trained))
-                (tables::metrics(summary))
-                (tables::parameters(summary))
+                .top { section { (tables::metrics(summary)) } section { (tables::parameters(summary)) } }
                 (functions::section(trained))
                 (rows::experiments(model, &parts))
                 (rows::residuals(model, &parts))

@@ -129,7 +129,7 @@ pub fn experiments(model: &Model, parts: &[Rows]) -> Markup {
     }
     let (count, shown) = (all.len(), all.len().min(MOST_CHARTS / series.len().max(1)));
     let charts = |places: std::ops::Range<usize>| {
-        html!(.charts.pairs[series.len() % 2 == 0 && series.len() % 3 != 0] { @for (name, errors, pieces) in &all[places] { @for (series, error) in series.iter().zip(errors) {
+        html!(.charts.fours[series.len() % 2 == 0 && series.len() % 3 != 0] { @for (name, errors, pieces) in &all[places] { @for (series, error) in series.iter().zip(errors) {
             @let title = html! {
                 @if model.settings.experiment.is_some() { b { (name) } " " }
                 @for (rows, _) in pieces { span.tag.(rows.part) { (rows.part) } }
