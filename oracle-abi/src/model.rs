@@ -11,6 +11,8 @@ pub struct Model {
     pub name: Option<String>,
     /// A hash of the statements that give a fit its meaning. It is the same in every release.
     pub identity: u64,
+    /// A hash of the parts of the objective that are no penalties.
+    pub loss: u64,
     /// Which alternative of each `choose` this candidate takes; and the name and text of those that matter.
     pub picks: Vec<usize>,
     pub choices: Vec<(String, String)>,
@@ -305,6 +307,8 @@ pub enum When {
 pub struct Time {
     pub name: String,
     pub clock: Clock,
+    /// The seconds in one unit, for timestamps.
+    pub unit: f64,
     /// When each experiment starts, if not at its first row.
     pub start: Option<f64>,
 }

@@ -43,6 +43,11 @@ pub struct Settings {
     pub freeze: Vec<String>,
     /// What validation has to meet.
     pub goal: Vec<Goal>,
+    /// Whether decimals have a comma, and whether dates have their day first; `None` tells that from the data.
+    pub decimal_comma: Option<bool>,
+    pub day_first: Option<bool>,
+    /// What timestamps count from in a static model, in microseconds since 1970. Training sets it.
+    pub epoch: Option<f64>,
 }
 
 /// A limit on one output's score: from above for an error, and else from below.
@@ -88,6 +93,9 @@ impl Default for Settings {
             ensemble: None,
             freeze: Vec::new(),
             goal: Vec::new(),
+            decimal_comma: None,
+            day_first: None,
+            epoch: None,
         }
     }
 }

@@ -30,11 +30,6 @@ impl Diagnostic {
         }
     }
 
-    /// For a construct that the language reserves and this release does not implement.
-    pub(crate) fn unsupported(span: Span, what: &str) -> Self {
-        Self::new(span, format!("{what} is not supported yet"))
-    }
-
     pub(crate) fn help(self, help: impl Into<String>) -> Self {
         Diagnostic { help: Some(help.into()), ..self }
     }

@@ -74,6 +74,22 @@ fn pipeline(source: &str, options: &Options) -> Result<Compiled, Diagnostics> {
         all.push(compiled);
     }
     let first = all.remove(0);
+    let shared = |Compiled { model, .. }: &Compiled| {
+        let own = &model.settings;
+        let conditions: Vec<_> =
+            model.choices.iter().filter(|(name, _)| ["rows", "test"].contains(&&**name)).collect();
+        format!(
+            "{:?}",
+            (
+                (own.split, own.folds, own.seed, own.shuffle, own.washout, own.warmup),
+                (&own.experiment, &own.data, &own.goal, own.ensemble),
+                conditions
+            )
+        )
+    };
+    if all.iter().any(|other| shared(other) != shared(&first)) {
+        return Err(Diagnostic::general("all candidates are judged on the same rows in the same way, so `choose` cannot change that").help("of the settings, it suits `optimizer`, `solver`, `starts`, `scaling`, `precision`, `points` and `freeze`").into());
+    }
     Ok(Compiled { rivals: all, ..first })
 }
 

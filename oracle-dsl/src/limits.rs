@@ -1,5 +1,7 @@
 //! The sizes past which a model is refused. `docs/language.md` states them.
 
+/// The bytes of a model's text.
+pub const SOURCE: usize = oracle_grammar::MAX_SOURCE;
 /// The numbers in a vector, and the units in a layer.
 pub const WIDTH: usize = 65_536;
 /// The numbers in the state, and in an output.

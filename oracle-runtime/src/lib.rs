@@ -29,6 +29,8 @@ mod verify;
 use api::Typed;
 pub use api::{Executable, Model, Parameters, Predictor, Record, Trained};
 pub use control::{Jacobians, Matrix, Names};
+#[doc(hidden)]
+pub use data::decode;
 pub use data::{Cells, Classes, Table};
 pub use error::{Error, Result};
 #[doc(hidden)]

@@ -82,13 +82,13 @@ impl Rows {
         let measured = |output: &oracle_abi::Output| {
             columns[output.observed..][..output.observed_width()]
                 .iter_mut()
-                .map(std::mem::take)
+                .map(|column| std::mem::take(column).into())
                 .collect()
         };
         let measured = model.outputs.iter().map(measured).collect();
         let abscissa = match (&model.time, Rows::only_input(model)) {
-            (Some(_), _) => data.sheet.time,
-            (_, Some(column)) => std::mem::take(&mut columns[column]),
+            (Some(_), _) => data.sheet.time.into(),
+            (_, Some(column)) => std::mem::take(&mut columns[column]).into(),
             _ => data.ranks.iter().map(|&rank| rank.into()).collect(),
         };
         let predicted = model

@@ -17,8 +17,8 @@ pub struct Cli {
 pub enum Command {
     /// Write a first model for a file of data
     New(New),
-    /// Check a model, and say what it learns
-    Check(Model),
+    /// Check a model, and say what it learns and how it reads its data
+    Check(Check),
     /// Train a model, print a summary, and save the fit
     Train(Train),
     /// Print the objective and its gradient at the start values
@@ -45,12 +45,21 @@ pub struct Model {
 }
 
 #[derive(Args)]
-pub struct Eval {
+pub struct Check {
     #[command(flatten)]
     pub model: Model,
     /// The data, in place of the model's `data`
     #[arg(long, value_name = "FILE")]
-    pub data: Option<PathBuf>,
+    pub data: Vec<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Eval {
+    #[command(flatten)]
+    pub model: Model,
+    /// The data, in place of the model's `data`; repeat it for several files, and `-` is standard input
+    #[arg(long, value_name = "FILE")]
+    pub data: Vec<PathBuf>,
     /// Start values: a fit, or JSON such as {"k": 0.3}
     #[arg(long, value_name = "FILE")]
     pub init: Option<PathBuf>,
@@ -71,7 +80,7 @@ pub struct Train {
     pub run: Eval,
     /// Test rows, in place of a share of the data
     #[arg(long, value_name = "FILE")]
-    pub test: Option<PathBuf>,
+    pub test: Vec<PathBuf>,
     /// Where to save the fit [default: the model's path, ending in .fit]
     #[arg(long, value_name = "FIT")]
     pub out: Option<PathBuf>,
@@ -81,9 +90,9 @@ pub struct Train {
 pub struct Predict {
     /// A file that `orc train` saved
     pub fit: PathBuf,
-    /// The rows to predict
-    #[arg(long, value_name = "FILE")]
-    pub data: PathBuf,
+    /// The rows to predict; `-` is standard input
+    #[arg(long, value_name = "FILE", required = true)]
+    pub data: Vec<PathBuf>,
     /// Evaluate this learned function, on columns named after its arguments
     #[arg(long, value_name = "NAME")]
     pub function: Option<String>,
@@ -120,7 +129,7 @@ pub struct Profile {
     pub fit: PathBuf,
     /// The data of training, if it has moved
     #[arg(long, value_name = "FILE")]
-    pub data: Option<PathBuf>,
+    pub data: Vec<PathBuf>,
     /// The probability of each interval
     #[arg(long, default_value_t = 0.95, value_parser = level)]
     pub level: f64,
@@ -135,10 +144,10 @@ pub struct Report {
     pub fit: PathBuf,
     /// The data of training, if it has moved
     #[arg(long, value_name = "FILE")]
-    pub data: Option<PathBuf>,
+    pub data: Vec<PathBuf>,
     /// The test rows, if they have moved or are new
     #[arg(long, value_name = "FILE")]
-    pub test: Option<PathBuf>,
+    pub test: Vec<PathBuf>,
     /// Where to write it [default: the fit's path, ending in .html]
     #[arg(long, value_name = "PAGE")]
     pub out: Option<PathBuf>,

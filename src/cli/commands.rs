@@ -1,16 +1,16 @@
 //! What each command does.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Instant;
 
 use ml_oracle::{
-    Column, Error, Executable, Files, Finding, Fit, Init, Model as _, Predictions, Source, Table,
+    Column, Error, Executable, Files, Finding, Init, Model as _, Predictions, Source, Table,
     Training, Verdict,
 };
 
-use crate::arguments::{Build, Eval, Model, New, Predict, Profile, Report, Train, Verify};
-use crate::files::{self, check_destination, open_data, open_fit};
+use crate::arguments::{Build, Check, Eval, Model, New, Predict, Profile, Report, Train, Verify};
+use crate::files::{self, check_destination, open_fit};
 use crate::progress::Reporter;
 use crate::{Failure, Result, describe, draft, json, summary, tell};
 
@@ -21,33 +21,22 @@ pub struct Seconds {
     pub train: f64,
 }
 
-/// The text of a model's file, or of the model in a fit.
-fn source(Model { model: path, set }: &Model) -> Result<Source> {
-    let name = path.display().to_string();
-    let bytes =
-        std::fs::read(path).map_err(|why| Error::new(format!("cannot read {name}: {why}")))?;
-    let source = if Fit::is_recognised(&bytes) {
-        Source::of_fit(&Fit::from_bytes(&bytes, &name)?)
-    } else {
-        Source::new(String::from_utf8(bytes).map_err(|why| {
-            let line = 1 + why.as_bytes()[..why.utf8_error().valid_up_to()]
-                .iter()
-                .filter(|&&byte| byte == b'\n')
-                .count();
-            Error::new(format!("{name}, line {line}: this is not UTF-8 text"))
-                .help("save the model in UTF-8")
-        })?)
-    };
+fn source(Model { model, set }: &Model) -> Result<Source> {
     Ok(set
         .iter()
-        .fold(source.named(name), |source, (constant, value)| source.set(constant, *value)))
+        .fold(files::source(model)?, |source, (constant, value)| source.set(constant, *value)))
+}
+
+/// What the `train` block names, beside the model's file.
+fn written_data(executable: &Executable, model: &Model) -> Vec<PathBuf> {
+    executable.settings().data.iter().map(|data| model.model.with_file_name(data)).collect()
 }
 
 /// What `eval` and `train` start from.
 struct Setup {
     executable: Executable,
-    /// None, if the model reads none.
-    data: Option<PathBuf>,
+    /// Empty if the model reads none.
+    data: Vec<PathBuf>,
     init: Option<Init>,
 }
 
@@ -55,11 +44,13 @@ fn setup(arguments: &Eval) -> Result<Setup> {
     let mut executable = source(&arguments.model)?.compile()?;
     let settings = executable.settings_mut();
     settings.seed = arguments.seed.unwrap_or(settings.seed);
-    let beside_model =
-        |data: &String| arguments.model.model.parent().unwrap_or(Path::new("")).join(data);
-    let data = arguments.data.clone().or_else(|| settings.data.as_ref().map(beside_model));
+    let data = Table::files(&if arguments.data.is_empty() {
+        written_data(&executable, &arguments.model)
+    } else {
+        arguments.data.clone()
+    })?;
     let model = executable.description();
-    if data.is_none()
+    if data.is_empty()
         && !(model.columns.is_empty() && model.states.is_empty() && model.time.is_none())
     {
         return Err(Error::new("the model names no data")
@@ -78,10 +69,28 @@ fn tell_notes(notes: &[String]) {
     notes.iter().for_each(|note| tell(format_args!("note: {note}")));
 }
 
-pub fn check(arguments: &Model, out: &mut impl Write) -> Result {
-    let candidates = source(arguments)?.compile()?.candidates();
+pub fn check(Check { model, data }: &Check, out: &mut impl Write) -> Result {
+    let candidates = source(model)?.compile()?.candidates();
     describe::write(candidates[0].description(), out)?;
-    Ok(describe::candidates(&candidates, out)?)
+    describe::candidates(&candidates, out)?;
+    // A model may be written before its data exists.
+    let written = Table::files(&written_data(&candidates[0], model)).unwrap_or_default();
+    let Some(table) =
+        files::open(if data.is_empty() && written.iter().all(|path| path.exists()) {
+            &written
+        } else {
+            data
+        })?
+    else {
+        candidates[0]
+            .settings()
+            .data
+            .iter()
+            .for_each(|name| tell(format_args!("note: there is no {name}, so no data is read")));
+        return Ok(());
+    };
+    let (account, notes) = candidates[0].account(&table)?;
+    Ok(describe::reading(table.name(), account, &notes, out)?)
 }
 
 pub fn train(arguments: &Train, out: &mut impl Write) -> Result {
@@ -89,15 +98,15 @@ pub fn train(arguments: &Train, out: &mut impl Write) -> Result {
     let Setup { executable, data, init } = setup(&arguments.run)?;
     let compile = started.elapsed().as_secs_f64();
     let path = arguments.out.clone().unwrap_or_else(|| model.with_extension("fit"));
-    let named_data = executable.settings().data.as_ref().map(|data| model.with_file_name(data));
-    check_destination(
-        &path,
-        [model].into_iter().chain(&data).chain(&arguments.test).chain(&named_data),
-    )?;
-    let way = |file: Option<&PathBuf>| files::relative(file?, &path);
-    let files = Files { data: way(data.as_ref()), test: way(arguments.test.as_ref()) };
-    let (data, test) =
-        (open_data(data.as_ref())?, arguments.test.as_ref().map(Table::open).transpose()?);
+    let (written, test) = (
+        Table::files(&written_data(&executable, &arguments.run.model)).unwrap_or_default(),
+        Table::files(&arguments.test)?,
+    );
+    check_destination(&path, [model].into_iter().chain(&data).chain(&test).chain(&written))?;
+    let ways =
+        |all: &[PathBuf]| all.iter().filter_map(|file| files::relative(file, &path)).collect();
+    let files = Files { data: ways(&data), test: ways(&test) };
+    let (data, test) = (files::open(&data)?.unwrap_or_else(Table::empty), files::open(&test)?);
 
     let mut reporter = Reporter::new();
     let training = Training::new().observe(move |progress| reporter.observe(progress));
@@ -148,7 +157,8 @@ pub fn verify(arguments: &Verify, out: &mut impl Write) -> Result {
 
 pub fn eval(arguments: &Eval, out: &mut impl Write) -> Result {
     let Setup { executable, data, init } = setup(arguments)?;
-    let evaluation = executable.evaluate(&open_data(data.as_ref())?, init.as_ref())?;
+    let evaluation =
+        executable.evaluate(&files::open(&data)?.unwrap_or_else(Table::empty), init.as_ref())?;
     tell_notes(&evaluation.notes);
     match arguments.json {
         true => Ok(writeln!(out, "{:#}", json::evaluation(&evaluation))?),
@@ -158,7 +168,7 @@ pub fn eval(arguments: &Eval, out: &mut impl Write) -> Result {
 
 pub fn predict(arguments: &Predict, out: &mut impl Write) -> Result {
     let trained = open_fit(&arguments.fit, &arguments.show)?;
-    let data = Table::open(&arguments.data)?;
+    let data = Table::open_all(&arguments.data)?;
     let predictions = match (&arguments.function, arguments.interval) {
         (Some(function), None) => trained.predict_function(function, &data)?,
         (Some(function), Some(level)) => {
@@ -224,11 +234,11 @@ pub fn new(New { data, out: path }: &New, out: &mut impl Write) -> Result {
 
 pub fn profile(arguments: &Profile, out: &mut impl Write) -> Result {
     let trained = open_fit(&arguments.fit, &[])?;
-    let [data, _] = files::of_training(&trained, &arguments.fit, [&arguments.data, &None]);
+    let [data, _] = files::of_training(&trained, &arguments.fit, [&arguments.data, &[]]);
     let elsewhere = |why: Error| {
         if why.help.is_some() { why } else { why.help("`--data` names the data of training") }
     };
-    let table = data.map_or_else(|| Ok(Table::empty()), Table::open).map_err(elsewhere)?;
+    let table = files::open(&data).map_err(elsewhere)?.unwrap_or_else(Table::empty);
     let profiles = trained.profile(&table, arguments.level)?;
     Ok(match arguments.json {
         true => writeln!(out, "{:#}", json::profiles(&profiles, arguments.level)),
@@ -245,12 +255,12 @@ pub fn report(arguments: &Report, out: &mut impl Write) -> Result {
         files::of_training(&trained, &arguments.fit, [&arguments.data, &arguments.test]);
     check_destination(&path, [&arguments.fit].into_iter().chain(&data).chain(&test))?;
     let with_data = || {
-        let [data, test] = [&data, &test].map(|path| path.as_ref().map(Table::open).transpose());
+        let [data, test] = [&data, &test].map(|paths| files::open(paths));
         ml_oracle::report(&trained, data?.as_ref(), test?.as_ref())
     };
     // A fit that has travelled without its data still has much to show.
     let page = match with_data() {
-        Err(why) if arguments.data.is_none() && arguments.test.is_none() => {
+        Err(why) if arguments.data.is_empty() && arguments.test.is_empty() => {
             tell(format_args!(
                 "note: the report shows no measurements, since {}; `--data` and `--test` name the files",
                 why.message

@@ -219,3 +219,14 @@ pub fn candidates(all: &[Executable], out: &mut impl Write) -> Result<()> {
     }
     Ok(())
 }
+
+pub fn reading(
+    name: &str,
+    account: Vec<[String; 2]>,
+    notes: &[String],
+    out: &mut impl Write,
+) -> Result<()> {
+    writeln!(out, "\nRead from {name}")?;
+    table(&account.into_iter().map(Vec::from).collect::<Vec<_>>(), 0..0, out)?;
+    notes.iter().try_for_each(|note| writeln!(out, "  {note}"))
+}

@@ -6,7 +6,19 @@ use ml_oracle::{Cells, Error, Table};
 
 use crate::Result;
 
-const TIMES: [&str; 8] = ["t", "time", "zeit", "hours", "minutes", "seconds", "day", "days"];
+const TIMES: [&str; 11] = [
+    "t",
+    "timestamp",
+    "date",
+    "datetime",
+    "time",
+    "zeit",
+    "hours",
+    "minutes",
+    "seconds",
+    "day",
+    "days",
+];
 const EXPERIMENTS: [&str; 8] =
     ["run", "batch", "experiment", "exp", "trial", "lot", "subject", "campaign"];
 /// Text with more labels than this is no class.
@@ -30,6 +42,13 @@ impl Column {
 
     fn numbers(&self) -> Option<&[f64]> {
         if let Cells::Numbers(numbers) = &self.cells { Some(numbers) } else { None }
+    }
+
+    fn changes(&self, row: usize) -> bool {
+        match &self.cells {
+            Cells::Numbers(numbers) => numbers[row] != numbers[row - 1],
+            Cells::Text(labels) => labels[row] != labels[row - 1],
+        }
     }
 
     fn classes(&self) -> Option<usize> {
@@ -116,18 +135,29 @@ pub fn model(table: &Table, path: &str) -> Result<String> {
     let mut take = |is_it: &dyn Fn(&Column) -> bool| {
         columns.iter().position(is_it).map(|place| columns.remove(place))
     };
-    let time = take(&|column| column.is_called(&TIMES) && column.numbers().is_some());
-    // Labels that change just where time starts again tell experiments apart, whatever they are called.
-    let restarts = |column: &Column| match (&column.cells, time.as_ref().and_then(Column::numbers))
-    {
-        (Cells::Text(labels), Some(time)) => {
-            time.windows(2).any(|pair| pair[1] < pair[0])
-                && (1..time.len())
-                    .all(|row| (time[row] < time[row - 1]) == (labels[row] != labels[row - 1]))
-        }
-        _ => false,
+    let runs_on = |times: &[f64]| {
+        5 * times.windows(2).filter(|pair| pair[1] > pair[0]).count() > 3 * times.len()
     };
-    let experiment = take(&|column| column.is_called(&EXPERIMENTS) || restarts(column));
+    let time = take(&|column| {
+        column.is_called(&TIMES) && column.numbers().map_or(column.classes().is_none(), runs_on)
+    });
+    // Labels that change just where time starts again tell experiments apart, whatever they are called.
+    let restarts = |column: &Column| {
+        time.as_ref().and_then(Column::numbers).is_some_and(|time| {
+            time.windows(2).any(|pair| pair[1] < pair[0])
+                && (1..time.len()).all(|row| (time[row] < time[row - 1]) == column.changes(row))
+        })
+    };
+    let is_label = |column: &Column| {
+        column.header.split(|c: char| !c.is_alphabetic()).all(|word| {
+            ["", "id", "no", "nr", "number", "name"]
+                .iter()
+                .chain(&EXPERIMENTS)
+                .any(|own| word.eq_ignore_ascii_case(own))
+        })
+    };
+    let experiment = take(&|column| column.is_called(&EXPERIMENTS) && is_label(column))
+        .or_else(|| take(&restarts));
     let (used, unused): (Vec<&Column>, Vec<&Column>) =
         columns.iter().partition(|column| column.numbers().is_some() || column.classes().is_some());
     let (measured, held): (Vec<&Column>, Vec<&Column>) =
@@ -188,7 +218,8 @@ pub fn model(table: &Table, path: &str) -> Result<String> {
         }
     }
     text.extend(
-        (!unused.is_empty()).then(|| format!("\n// Left out, as text: {}\n", names(&unused))),
+        (!unused.is_empty())
+            .then(|| format!("\n// Left out, since some cell is no number: {}\n", names(&unused))),
     );
     let experiment = experiment
         .map_or(String::new(), |column| format!("    experiment = {:?};\n", column.header.trim()));

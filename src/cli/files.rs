@@ -29,8 +29,23 @@ pub fn write(path: &Path, text: String) -> Result {
         .map_err(|why| Error::new(format!("cannot write {}: {why}", path.display())))?)
 }
 
-pub fn open_data(path: Option<&PathBuf>) -> Result<Table> {
-    Ok(path.map_or_else(|| Ok(Table::empty()), Table::open)?)
+pub fn open(paths: &[PathBuf]) -> oracle_runtime::Result<Option<Table>> {
+    (!paths.is_empty()).then(|| Table::open_all(paths)).transpose()
+}
+
+/// The text of a model's file, or of the model in a fit.
+pub fn source(path: &Path) -> Result<Source> {
+    let (name, bytes) =
+        (path.display().to_string(), Fit::read_or(path, 2 * oracle_dsl::limits::SOURCE as u64)?);
+    let source = match Fit::is_recognised(&bytes) {
+        true => Source::of_fit(&Fit::from_bytes(&bytes, &name)?),
+        false => Source::new(
+            oracle_runtime::decode(&bytes)
+                .ok_or_else(|| Error::new(format!("{name} is not text")))?
+                .0,
+        ),
+    };
+    Ok(source.named(name))
 }
 
 pub fn open_fit(path: &Path, show: &[String]) -> Result<Trained<Executable>> {
@@ -50,9 +65,18 @@ pub fn relative(target: &Path, from: &Path) -> Option<String> {
 pub fn of_training(
     trained: &Trained<Executable>,
     path: &Path,
-    given: [&Option<PathBuf>; 2],
-) -> [Option<PathBuf>; 2] {
-    let data = trained.files.data.as_ref().or(trained.executable().settings().data.as_ref());
-    let beside = |name: Option<&String>| name.map(|name| path.with_file_name(name));
-    [given[0].clone().or(beside(data)), given[1].clone().or(beside(trained.files.test.as_ref()))]
+    given: [&[PathBuf]; 2],
+) -> [Vec<PathBuf>; 2] {
+    let written = Vec::from_iter(trained.executable().settings().data.clone());
+    let saved = [
+        if trained.files.data.is_empty() { &written } else { &trained.files.data },
+        &trained.files.test,
+    ];
+    [0, 1].map(|place| {
+        if given[place].is_empty() {
+            saved[place].iter().map(|name| path.with_file_name(name)).collect()
+        } else {
+            given[place].to_vec()
+        }
+    })
 }

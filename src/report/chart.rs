@@ -48,7 +48,7 @@ fn ticks([least, most]: [f64; 2], count: f64, is_log: bool) -> Vec<(f64, String)
     let size = least.abs().max(most.abs());
     let label = |value: f64| match () {
         () if is_log && step >= 1.0 => format!("1e{value:.0}"),
-        () if is_log => crate::text::number(10f64.powf(value), 3),
+        () if is_log => crate::text::number(10f64.powf(value), 2),
         () if value == 0.0 => "0".into(),
         () if (1e-3..1e6).contains(&size) => {
             format!("{value:.*}", (-step.log10().floor()).max(0.0) as usize)
@@ -150,7 +150,7 @@ impl Chart<'_> {
         };
         let (across, up) = (
             ticks(ranges[0], if ranges[0][1].abs() < 1e5 { 6.0 } else { 3.0 }, false),
-            ticks(ranges[1], 5.0, self.is_log),
+            ticks(ranges[1], 6.0, self.is_log),
         );
         let grid = across
             .iter()

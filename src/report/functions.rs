@@ -16,7 +16,7 @@ pub fn section<M: Model>(trained: &Trained<M>) -> Markup {
     let all = &trained.executable().description().learned;
     html! { @if !all.is_empty() {
         h2 { "Learned functions" }
-        p.lead { "The band is the 95% interval, where the fit has one. The strip along the axis shows where the training data lay; beyond it the curve is dashed." }
+        p.lead { "The band is the 95% interval, where the fit has one. The strip along the axis shows where the training data lay; beyond it the curve is dashed. A band that runs off is cut at three times the curve's height." }
         @for (place, learned) in all.iter().enumerate() {
             h3 { code { (learned.name) "(" (learned.arguments.iter().map(|it| it.name.as_str()).collect::<Vec<_>>().join(", ")) ")" } span.aside { (learned.architecture) } }
             @match learned.kind {

@@ -27,7 +27,7 @@ pub fn overview<M: Model>(trained: &Trained<M>) -> Markup {
     html! {
         p.lead {
             "Objective " (number(summary.objective, 6))
-            @if let Some(data) = trained.files.data.as_ref().and_then(|path| std::path::Path::new(path).file_name()) { ", fitted to " (data.to_string_lossy()) }
+            @if let Some(data) = trained.files.data.first().and_then(|path| std::path::Path::new(path).file_name()) { ", fitted to " (data.to_string_lossy()) @if trained.files.data.len() > 1 { " and " (trained.files.data.len() - 1) " more" } }
             @if trained.ensemble() > 0 { ". Predictions are the mean of " (trained.ensemble()) " fits" } "."
         }
         @if summary.interrupted { p.warning { "Training was interrupted." } }

@@ -9,6 +9,17 @@ use crate::diagnostic::plural;
 use crate::graph::{Id, Leaf, Op, Reads};
 use crate::{Diagnostic, limits};
 
+/// Each unit of time, in seconds.
+const UNITS: [(&str, f64); 7] = [
+    ("milliseconds", 1e-3),
+    ("seconds", 1.0),
+    ("minutes", 60.0),
+    ("hours", 3600.0),
+    ("days", 86_400.0),
+    ("weeks", 604_800.0),
+    ("years", 31_557_600.0),
+];
+
 /// The columns of a variable: its own name, or for a vector that name with each index.
 fn headers(name: &Word, given: &Option<syntax::Headers>, vector: Option<usize>) -> Result<Headers> {
     let stem = given.as_ref().map_or(&name.text, |given| &given.first.text);
@@ -93,9 +104,16 @@ impl<'a> Checker<'a> {
         if let Some(first) = &self.model.time {
             return fault(name.span, format!("the model already has a time, `{}`", first.name));
         }
-        if let Some(unit) = &time.unit {
-            return Err(Diagnostic::unsupported(unit.span, "a unit for timestamps"));
-        }
+        let unit = time.unit.as_ref().map_or(Ok(1.0), |unit| {
+            let known =
+                UNITS.iter().find(|(name, _)| *name == unit.text).map(|&(_, seconds)| seconds);
+            let names = UNITS.map(|(name, _)| name);
+            known.ok_or_else(|| {
+                Diagnostic::new(unit.span, format!("there is no unit `{}`", unit.text))
+                    .help(format!("there are {}", crate::diagnostic::listed(names.iter())))
+                    .suggest(&unit.text, names)
+            })
+        })?;
         let clock = match (&time.period, &time.headers) {
             (Some(period), Some(_)) => {
                 return fault(
@@ -114,7 +132,8 @@ impl<'a> Checker<'a> {
                 value if value.is_finite() => Ok(value),
                 _ => fault(start.span, "the start time must be finite"),
             });
-        self.model.time = Some(Time { name: name.text.clone(), clock, start: start.transpose()? });
+        self.model.time =
+            Some(Time { name: name.text.clone(), clock, unit, start: start.transpose()? });
         Ok(self.graph.leaf(Leaf::Time, 1))
     }
 

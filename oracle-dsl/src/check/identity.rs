@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use oracle_grammar::{Bounds, Expr, ExprKind, Formal, Headers, Per, Statement};
+use oracle_grammar::{Bounds, Expr, ExprKind, Formal, Headers, Infix, Per, Statement};
 
 /// A statement as canonical text, with the names that it uses.
 #[derive(Default)]
@@ -23,6 +23,35 @@ pub fn of(statements: &[Statement], set: &[(String, f64)]) -> u64 {
             None => pending.push(form),
         }
     }
+    hash(pending, named)
+}
+
+/// The same of the summands of the objective that hold no `l1` or `l2`, with their constants.
+pub fn of_loss(statements: &[Statement]) -> u64 {
+    let (mut summands, mut forms, mut named) = (Vec::new(), Vec::new(), BTreeMap::new());
+    for statement in statements {
+        let mut form = Form::default();
+        match statement {
+            Statement::Minimize(value) => summands.push(value),
+            Statement::Const(_) => {
+                named.extend(form.statement(statement, &[]).map(|name| (name, form)))
+            }
+            _ => {}
+        }
+    }
+    while let Some(summand) = summands.pop() {
+        let mut form = Form::default();
+        match &summand.kind {
+            ExprKind::Infix(Infix::Add, a, b) => summands.extend([&**a, b]),
+            _ => form.expression(summand),
+        }
+        forms.extend((!form.uses.iter().any(|name| ["l1", "l2"].contains(name))).then_some(form));
+    }
+    hash(forms, named)
+}
+
+/// Of some forms, and of the named ones that they use.
+fn hash<'a>(mut pending: Vec<Form<'a>>, mut named: BTreeMap<&'a str, Form<'a>>) -> u64 {
     let mut texts = BTreeSet::new();
     while let Some(form) = pending.pop() {
         pending.extend(form.uses.iter().filter_map(|name| named.remove(name)));

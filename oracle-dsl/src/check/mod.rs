@@ -190,6 +190,7 @@ impl<'a> Checker<'a> {
         let model = Model {
             name: None,
             identity: identity::of(statements, &options.set),
+            loss: identity::of_loss(statements),
             picks: Vec::new(),
             choices: Vec::new(),
             precision: Precision::F64,

@@ -7,7 +7,7 @@ use super::layers::chain;
 use super::{Checker, Result, fault};
 use crate::{Diagnostic, limits};
 
-const SETTINGS: [&str; 19] = [
+const SETTINGS: [&str; 21] = [
     "data",
     "experiment",
     "split",
@@ -27,6 +27,8 @@ const SETTINGS: [&str; 19] = [
     "goal",
     "ensemble",
     "freeze",
+    "decimal",
+    "dates",
 ];
 /// Whole numbers above this are not exact in an `f64`.
 const LARGEST_SEED: usize = (1 << 53) - 1;
@@ -149,6 +151,16 @@ impl<'a> Checker<'a> {
             }
             "folds" => self.model.settings.folds = Some(whole(2, limits::FITS)?),
             "ensemble" => self.model.settings.ensemble = Some(whole(2, limits::FITS)?),
+            "decimal" => {
+                self.model.settings.decimal_comma = Some(match &value.kind {
+                    ExprKind::Text(mark) if mark == "," || mark == "." => mark == ",",
+                    _ => return fault(value.span, "`decimal` is `\",\"` or `\".\"`"),
+                })
+            }
+            "dates" => {
+                self.model.settings.day_first =
+                    Some(choice(value, what, [("day_first", true), ("month_first", false)])?)
+            }
             "goal" => self.model.settings.goal = self.goals(value)?,
             "freeze" => self.model.settings.freeze = self.frozen(value)?,
             // They are lowered after the model, so that they change no order.

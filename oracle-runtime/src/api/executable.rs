@@ -7,7 +7,7 @@ use oracle_abi::{Code, Functions, Model as Description, Settings};
 
 use super::Model;
 use crate::control::{Evaluator, OneRow};
-use crate::data::Dataset;
+use crate::data::{Classes, Dataset, Loaded, Purpose, load};
 use crate::engine::Engine;
 use crate::{
     Evaluation, Fit, Init, Predictions, Profile, Real, Result, Rows, Table, Training, Values,
@@ -93,6 +93,20 @@ impl Executable {
     /// The model's text.
     pub fn source(&self) -> &str {
         &self.source
+    }
+
+    /// How the model reads a table: pairs of a subject and what was found, and then the notes.
+    #[doc(hidden)]
+    pub fn account(&self, table: &Table) -> Result<(Vec<[String; 2]>, Vec<String>)> {
+        let Loaded { data, lines, notes, mut account } =
+            load(&self.model, table, Purpose::Training, &mut Classes::new())?;
+        let left_out =
+            if lines.len() > data.len() { format!(" of {}", lines.len()) } else { String::new() };
+        account.push(["rows".into(), format!("{}{left_out}", data.len())]);
+        account.extend(
+            data.named.then(|| ["experiments".into(), data.experiments.names.len().to_string()]),
+        );
+        Ok((account, notes))
     }
 
     pub(super) fn objective(&self, data: &Table, init: Option<&Init>) -> Result<Evaluation> {

@@ -208,7 +208,7 @@ impl<T: Real> OneRow<T> {
         let rows = program.predict.stride;
         let labels = chosen_labels(model, fit, groups)?;
         let sheet = Sheet {
-            time: vec![0.0; rows],
+            time: vec![0.0; rows].into(),
             groups: labels.into_iter().map(|label| Labels::uniform(label, rows)).collect(),
             ..Sheet::of_columns(vec![vec![f64::NAN; rows]; model.columns.len()], rows)
         };

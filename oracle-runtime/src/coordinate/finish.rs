@@ -18,7 +18,8 @@ fn fit_in<T: Real>(study: &Study, typed: Typed<T>, done: Done, members: Vec<Done
     let (model, Done { job, parameters, mut scales, mut summary, settled, .. }) =
         (typed.model, done);
     let train = study.train(job.candidate, job.fold)?;
-    let (seen, checksum) = (train.experiments.names.clone(), train.checksum());
+    let (seen, checksum) =
+        (train.experiments.names.clone(), study.train(job.candidate, None)?.checksum());
     let mut engine = typed.bind(train)?;
 
     // A group that a member has not drawn keeps the value of the fit on all rows.

@@ -5,9 +5,11 @@ use serde::{Deserialize, Serialize};
 
 use super::Study;
 use crate::api::in_precision;
-use crate::data::resample;
+use crate::data::{Part, resample};
 use crate::real::narrow;
-use crate::train::{Enforcement, Observer, Problem, Search, Stream, Unseen, metrics};
+use crate::train::{
+    Enforcement, Observer, Problem, Search, Stream, Unseen, has_hidden_layers, metrics,
+};
 use crate::{Finding, Real, Result, Summary, Typed, Values};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -32,6 +34,8 @@ pub struct Done {
     pub settled: bool,
     /// The iteration of each stage that validation kept.
     pub kept: Vec<usize>,
+    /// The loss by which it competes with other starts, if not its objective.
+    pub judged: Option<f64>,
     pub validation: Option<HeldOut>,
 }
 
@@ -56,7 +60,11 @@ impl Study {
     }
 
     fn run_in<T: Real>(&self, typed: Typed<T>, job: &Job, observer: &mut Observer) -> Result<Done> {
-        let (model, mut train) = (typed.model, self.train(job.candidate, job.fold)?);
+        // A fold's own rows may not say when its network stops, so those of the next few folds do.
+        let (model, folds) = (typed.model, self.division.folds as u32);
+        let inner = if folds > 2 && has_hidden_layers(model) { folds.div_ceil(6) } else { 0 };
+        let is_inner = |part| matches!((part, job.fold), (Part::Fold(own), Some(fold)) if (1..=inner).contains(&((own + folds - fold) % folds)));
+        let mut train = self.train_without(job.candidate, job.fold, is_inner)?;
         let seen = train.experiments.names.clone();
         if let Some((member, _)) = job.member {
             train =
@@ -72,19 +80,21 @@ impl Study {
             .collect();
         let mut problem = Problem::new(typed, train, self.init.as_ref(), &groups)?;
         problem.restart(job.start, job.member.as_ref().map(|(_, values)| values))?;
-        let mut validation = self
-            .validation(job.candidate, job.fold)
-            .map(|data| Unseen::new(typed, data, Some(&seen)))
-            .transpose()?;
+        let unseen =
+            |data: Option<_>| data.map(|data| Unseen::new(typed, data, Some(&seen))).transpose();
+        let mut validation = unseen(self.validation(job.candidate, job.fold))?;
+        let mut inner = unseen(
+            job.fold.filter(|_| inner > 0).and_then(|_| self.rows(job.candidate, is_inner)),
+        )?;
 
         let (mut summary, mut enforcement) =
             (Summary::default(), Enforcement::new(&mut problem.engine, &problem.start));
-        let judge =
-            validation.as_mut().filter(|_| !model.processes.iter().any(Process::has_labels));
+        let mut judge = if job.fold.is_some() { inner.as_mut() } else { validation.as_mut() }
+            .filter(|_| !model.processes.iter().any(Process::has_labels));
         let is_validated = judge.is_some() || !job.limits.is_empty();
         let mut best = Search {
             problem: &mut problem,
-            validation: judge,
+            validation: judge.as_deref_mut(),
             observer,
             start: job.start,
             limits: &job.limits,
@@ -98,11 +108,14 @@ impl Study {
         }
 
         let parameters = Values::from_vector(&engine.binding, &best.values);
-        // An evidence says nothing of rows that it has not seen, and cannot be compared with errors.
-        let by_errors = self
-            .candidates
-            .iter()
-            .any(|it| it.description().processes.iter().any(Process::has_labels));
+        let judged = judge.map(|part| part.loss(&parameters, &scales));
+        // An evidence says nothing of rows that it has not seen, and objectives of different forms cannot be compared.
+        let is_apart = |other: &oracle_abi::Model| {
+            other.processes.iter().any(Process::has_labels)
+                || other.loss != model.loss
+                    && other.program.likelihood.and(model.program.likelihood).is_none()
+        };
+        let by_errors = self.candidates.iter().any(|it| is_apart(it.description()));
         let validation = validation.map(|mut part| {
             let predictions = part.predict(&parameters, &scales).unwrap_or_default();
             let loss = match by_errors {
@@ -133,6 +146,7 @@ impl Study {
             summary,
             settled: best.settled,
             kept: best.kept,
+            judged,
             validation,
         })
     }

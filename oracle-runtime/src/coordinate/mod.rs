@@ -84,7 +84,7 @@ impl Coordinator<'_, '_> {
                 .rev()
                 .flat_map(|candidate| starts(candidate).map(move |start| (candidate, start)))
                 .flat_map(of_start);
-            self.run(jobs, |candidate, result| standings[candidate].add(model(candidate), result));
+            self.run(jobs, |candidate, result| standings[candidate].add(result));
             ranking = self.rank(&standings, folds.len())?;
             if missed(goals, &ranking[0].1).is_none() {
                 break;
@@ -105,16 +105,17 @@ impl Coordinator<'_, '_> {
             });
         let candidates: Vec<Candidate> = candidates.collect();
         let mut standing = standings.swap_remove(winner);
-        let limits = self.limits(winner, &standing);
+        let (limits, pooled) =
+            (self.limits(winner, &standing), standing.best.keys().flatten().count());
         if study.division.folds > 0 {
             let mut last = Standing::default();
-            let jobs = (0..model(winner).settings.starts).map(|start| Job {
+            let jobs = (0..standing.starts.div_ceil(folds.len())).map(|start| Job {
                 candidate: winner,
                 start,
                 limits: limits.clone(),
                 ..Job::default()
             });
-            self.run(jobs, |_, result| last.add(model(winner), result));
+            self.run(jobs, |_, result| last.add(result));
             // After an interruption, a fold's fit is the best that there is.
             if !self.is_interrupted || !last.best.is_empty() {
                 standing = last;
@@ -139,9 +140,14 @@ impl Coordinator<'_, '_> {
             )
         });
         let unjudged = (count > 1 && done.validation.is_none() && study.division.folds == 0).then(|| "no rows validate, so the candidates are ranked by their objective, which favours the largest".to_owned());
-        summary.notes.splice(0..0, study.notes.iter().cloned().chain(start).chain(unjudged));
+        let of_fold = done.job.fold.map(|_| {
+            "this is the fit of one fold, which has not seen all training rows".to_owned()
+        });
+        summary
+            .notes
+            .splice(0..0, study.notes.iter().cloned().chain(start).chain(unjudged).chain(of_fold));
         (summary.candidates, summary.interrupted, summary.folds) =
-            (candidates, self.is_interrupted, study.division.folds);
+            (candidates, self.is_interrupted, pooled);
         let mut fit = finish::fit(study, done, members)?;
         if study.division.folds > 0 {
             fit.summary.validation = judged;
@@ -208,7 +214,14 @@ impl Coordinator<'_, '_> {
 
     fn ensemble(&mut self, done: &mut Done, limits: Vec<usize>) -> Vec<Done> {
         let Job { candidate, start, .. } = done.job;
-        let size = self.study.candidates[candidate].description().settings.ensemble.unwrap_or(0);
+        let model = self.study.candidates[candidate].description();
+        let size = model.settings.ensemble.unwrap_or(0);
+        if size > 0 && model.processes.iter().any(oracle_abi::Process::has_labels) {
+            done.summary.notes.push(
+                "there is no ensemble, since a process with labels has its own intervals".into(),
+            );
+            return Vec::new();
+        }
         let job = |member| Job {
             candidate,
             fold: None,

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use oracle_abi::{Goal, Model, Score};
+use oracle_abi::{Goal, Score};
 
 use super::{Done, Study};
 use crate::train::metrics;
@@ -18,16 +18,9 @@ pub struct Standing {
 }
 
 impl Standing {
-    pub fn add(&mut self, model: &Model, result: Result<Done>) {
-        // In the end, only a network has rows to choose its start by. A fold must not know better.
-        let rank = |done: &Done| {
-            let loss = done
-                .validation
-                .as_ref()
-                .filter(|_| done.job.fold.is_none() || model.has_network())
-                .map_or(0.0, |it| it.loss);
-            (done.is_unproved(), loss, done.summary.objective)
-        };
+    pub fn add(&mut self, result: Result<Done>) {
+        let rank =
+            |done: &Done| (done.is_unproved(), done.judged.unwrap_or(0.0), done.summary.objective);
         self.starts += 1;
         match result {
             Ok(done)

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use oracle_abi::{Feed, Model};
+use oracle_abi::Model;
 
 use crate::api::in_precision;
 use crate::data::{Dataset, Division, Part, Purpose, load, load_lines};
 use crate::train::Stream;
-use crate::{Classes, Error, Executable, Init, Real, Result, Table, Typed};
+use crate::{Classes, Error, Executable, Init, Model as _, Real, Result, Table, Typed};
 
 pub struct Study {
     pub candidates: Vec<Executable>,
@@ -29,17 +29,9 @@ pub fn read<T: Real>(
 ) -> Result<(Dataset, Option<Vec<bool>>)> {
     let (model, mut loaded) = (typed.model, load(typed.model, table, purpose, classes)?);
     let holds = |stage: &oracle_abi::Stage, data: &Dataset| -> Result<Vec<bool>> {
-        let columns = data.sheet.columns.iter().enumerate();
-        let read = columns.map(|(place, column)| {
-            if stage.feeds.contains(&Feed::Column(place)) { column.clone() } else { Vec::new() }
-        });
-        let sheet = crate::data::Sheet {
-            time: data.sheet.time.clone(),
-            ..crate::data::Sheet::of_columns(read.collect(), data.len())
-        };
         let mut engine = typed.bind(data.select(&[0]))?;
         let values = vec![T::ZERO; engine.binding.layout.length];
-        Ok(engine.evaluate(stage, Some(&sheet), &values, &[])[0]
+        Ok(engine.evaluate(stage, Some(&data.sheet), &values, &[])[0]
             .iter()
             .map(|&value| value != 0.0)
             .collect())
@@ -58,7 +50,8 @@ pub fn read<T: Real>(
             return Err(Error::new(format!("no row of {} meets `rows`", loaded.data.origin.name)));
         }
         lines.sort_unstable();
-        notes.append(&mut loaded.notes);
+        let skipped = loaded.notes.iter().filter(|note| note.contains("an input"));
+        notes.extend(skipped.cloned());
         notes.push(format!(
             "{}: `rows` keeps {} of {} rows",
             loaded.data.origin.name,
@@ -74,7 +67,7 @@ pub fn read<T: Real>(
 
 impl Study {
     pub fn new(
-        candidates: Vec<Executable>,
+        mut candidates: Vec<Executable>,
         table: &Table,
         test: Option<&Table>,
         init: Option<Init>,
@@ -85,24 +78,24 @@ impl Study {
         let lead =
             candidates.iter().position(|it| !it.description().states.is_empty()).unwrap_or(0);
         let mut division = None;
-        for (place, candidate) in candidates.iter().enumerate() {
-            let model = candidate.description();
-            let reading = reading(model);
+        for (place, candidate) in candidates.iter_mut().enumerate() {
+            let reading = reading(candidate.description());
             if let Some((_, set)) =
                 known.iter().find(|(own, _)| *own == reading).filter(|_| place != lead)
             {
+                candidate.settings_mut().epoch = set.0.epoch;
                 sets.push(set.clone());
                 continue;
             }
-            let (mut own, mut read_one) = (
-                Vec::new(),
-                |table, purpose, notes: &mut _| in_precision!(candidate, typed => read(typed, table, purpose, &mut classes, notes)),
-            );
-            let (data, tested) = read_one(table, Purpose::Training, &mut own)?;
+            let mut own = Vec::new();
+            let mut read_one = |candidate: &Executable, table, purpose| in_precision!(candidate, typed => read(typed, table, purpose, &mut classes, &mut own));
+            let (data, tested) = read_one(candidate, table, Purpose::Training)?;
+            candidate.settings_mut().epoch = data.epoch;
             let apart = test
-                .map(|test| read_one(test, Purpose::Testing, &mut own))
+                .map(|test| read_one(candidate, test, Purpose::Testing))
                 .transpose()?
                 .map(|(data, _)| data);
+            let model = candidate.description();
             if place == lead {
                 own.extend(unused_measurements(model, &data)?);
                 own.extend(
@@ -111,6 +104,7 @@ impl Study {
                         .is_some_and(|tested| !tested.contains(&true))
                         .then(|| "no row meets `test`".into()),
                 );
+                own.extend((tested.is_some() && test.is_some()).then(|| "the file of test rows takes the place of those that meet `test`, which are not used".into()));
                 let tested = tested.or_else(|| test.map(|_| vec![false; data.len()]));
                 let found = Division::new(
                     model,
@@ -152,8 +146,19 @@ impl Study {
 
     /// What trains, in a fold or in the end.
     pub fn train(&self, candidate: usize, fold: Option<u32>) -> Result<Dataset> {
-        let trains =
-            |part| part == Part::Train || matches!(part, Part::Fold(own) if Some(own) != fold);
+        self.train_without(candidate, fold, |_| false)
+    }
+
+    pub fn train_without(
+        &self,
+        candidate: usize,
+        fold: Option<u32>,
+        is_spared: impl Fn(Part) -> bool,
+    ) -> Result<Dataset> {
+        let trains = |part| {
+            part == Part::Train
+                || matches!(part, Part::Fold(own) if Some(own) != fold) && !is_spared(part)
+        };
         self.rows(candidate, trains).ok_or_else(|| {
             let none = Error::new(format!(
                 "{} has no measurement to train on",

@@ -5,6 +5,7 @@ use std::ops::Range;
 use oracle_abi::{Column, Model, Per};
 
 use super::Labels;
+use super::series::Series;
 use super::table::Origin;
 use crate::Error;
 use crate::error::quoted;
@@ -12,9 +13,9 @@ use crate::error::quoted;
 /// Points with their numbers: the rows of the data, or the points of another domain.
 #[derive(Clone, Default)]
 pub struct Sheet {
-    pub columns: Vec<Vec<f64>>,
+    pub columns: Vec<Series>,
     /// Empty if the model has no time.
-    pub time: Vec<f64>,
+    pub time: Series,
     /// Whether the objective and the metrics count each point.
     pub counted: Vec<bool>,
     /// One for each of the model's [`groupings`].
@@ -32,6 +33,8 @@ pub struct Dataset {
     pub named: bool,
     /// How many rows precede each row in its experiment.
     pub ranks: Vec<u32>,
+    /// What its timestamps count from, where that is one moment for all rows.
+    pub epoch: Option<f64>,
 }
 
 /// The distinct `per`s of a model.
@@ -56,8 +59,8 @@ fn pick<T: Copy>(values: &[T], rows: &[u32]) -> Vec<T> {
 impl Sheet {
     fn select(&self, rows: &[u32], labels: impl Fn(&Labels) -> Labels) -> Sheet {
         Sheet {
-            columns: self.columns.iter().map(|column| pick(column, rows)).collect(),
-            time: pick(&self.time, rows),
+            columns: self.columns.iter().map(|column| pick(column, rows).into()).collect(),
+            time: pick(&self.time, rows).into(),
             counted: pick(&self.counted, rows),
             groups: self.groups.iter().map(labels).collect(),
         }
@@ -75,7 +78,11 @@ impl Sheet {
 
     /// Points that all count, and have nothing but these columns.
     pub fn of_columns(columns: Vec<Vec<f64>>, points: usize) -> Sheet {
-        Sheet { columns, counted: vec![true; points], ..Sheet::default() }
+        Sheet {
+            columns: columns.into_iter().map(Series::from).collect(),
+            counted: vec![true; points],
+            ..Sheet::default()
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -113,6 +120,7 @@ impl Dataset {
             lines: pick(&self.lines, rows),
             experiments: self.experiments.select(rows),
             named: self.named,
+            epoch: self.epoch,
             ranks: pick(&self.ranks, rows),
         }
     }

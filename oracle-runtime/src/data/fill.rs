@@ -5,7 +5,6 @@ use std::ops::Range;
 use oracle_abi::{Clock, Column, Feed, Flow, InputKind, Model, Precision};
 
 use super::Dataset;
-use crate::error::listed;
 use crate::{Error, Result};
 
 pub fn column(model: &Model, wanted: Column) -> usize {
@@ -107,7 +106,8 @@ pub fn complete(model: &Model, data: Dataset) -> Result<(Dataset, Vec<String>)> 
                 .ranks
                 .iter()
                 .map(|&rank| time.start.unwrap_or(0.0) + f64::from(rank) * period)
-                .collect();
+                .collect::<Vec<_>>()
+                .into();
         }
         if let Some(start) = time.start.filter(|_| dynamic)
             && let Some(row) = data.sheet.time.iter().position(|&time| time < start)
@@ -156,7 +156,7 @@ fn in_order(data: Dataset, by_time: bool) -> Result<Dataset> {
 
 /// Completes a column. Those that it derives from come before it.
 fn derive(model: &Model, data: &mut Dataset, place: usize, kind: Column) -> Result<()> {
-    let mut values = std::mem::take(&mut data.sheet.columns[place]);
+    let mut values: Vec<f64> = std::mem::take(&mut data.sheet.columns[place]).into();
     match kind {
         Column::Input { input, lag: 0, .. } if !model.states.is_empty() => {
             let input = &model.inputs[input];
@@ -202,7 +202,7 @@ fn derive(model: &Model, data: &mut Dataset, place: usize, kind: Column) -> Resu
             }
         }
     }
-    data.sheet.columns[place] = values;
+    data.sheet.columns[place] = values.into();
     Ok(())
 }
 
@@ -243,7 +243,10 @@ fn complete_rows(model: &Model, data: Dataset) -> Result<(Dataset, Vec<String>)>
         .zip(&data.sheet.columns)
         .filter(|(column, _)| matches!(column, Column::Input { .. }));
     for values in inputs.map(|(_, values)| values).chain([&data.sheet.time]) {
-        complete.iter_mut().zip(values).for_each(|(complete, value)| *complete &= !value.is_nan());
+        complete
+            .iter_mut()
+            .zip(values.iter())
+            .for_each(|(complete, value)| *complete &= !value.is_nan());
     }
     let [mut kept, mut dropped] =
         [true, false].map(|wanted| data.rows_where(|row| complete[row] == wanted));
@@ -254,7 +257,7 @@ fn complete_rows(model: &Model, data: Dataset) -> Result<(Dataset, Vec<String>)>
     if kept.is_empty() {
         return Err(Error::new(format!("every row of {name} lacks an input")));
     }
-    let lines = listed(dropped.iter().map(|&row| data.lines[row as usize].to_string()));
+    let lines = data.origin.listed(dropped.iter().map(|&row| data.lines[row as usize]));
     let notes = match dropped.len() {
         0 => Vec::new(),
         1 => vec![format!("{name}: {unit} {lines} lacks an input, and is left out")],

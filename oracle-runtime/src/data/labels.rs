@@ -41,6 +41,15 @@ impl Labels {
         Labels { names: vec![name.to_owned()], codes: vec![0; rows] }
     }
 
+    pub fn append(&mut self, other: &Labels) {
+        let mut builder = LabelsBuilder {
+            known: self.names.iter().cloned().zip(0..).collect(),
+            labels: std::mem::take(self),
+        };
+        (0..other.codes.len()).for_each(|row| builder.push(other.of(row)));
+        *self = builder.finish();
+    }
+
     pub fn of(&self, row: usize) -> &str {
         &self.names[self.codes[row] as usize]
     }

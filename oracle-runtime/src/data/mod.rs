@@ -1,18 +1,23 @@
 //! From a table of cells to the columns that a model reads.
 
 mod dataset;
+mod extract;
+mod file;
 mod fill;
+mod headers;
 mod labels;
 mod records;
+mod request;
 mod resample;
+mod series;
 mod split;
 mod table;
-mod text;
 
 pub(crate) use dataset::{Dataset, Sheet, groupings};
+pub use file::decode;
 pub use labels::Classes;
 pub(crate) use labels::Labels;
-pub(crate) use records::{Purpose, load, load_arguments, load_lines};
+pub(crate) use records::{Loaded, Purpose, load, load_arguments, load_lines};
 pub(crate) use resample::resample;
 pub(crate) use split::{Division, Part};
 pub(crate) use table::Origin;

@@ -1,9 +1,15 @@
-//! Matches a model's variables to a table's columns, and reads them.
+//! Reads a model's variables from a table.
 
-use oracle_abi::{Clock, Column, Headers, InputKind, Learned, Model, Per};
+use std::collections::HashMap;
+use std::path::Path;
 
-use super::labels::{class_of, sorted};
-use super::table::{Extract, is_missing};
+use oracle_abi::{Clock, Column, Headers, InputKind, Learned, Model, Per, Settings};
+
+use super::extract::Times;
+use super::file::is_missing;
+use super::labels::{LabelsBuilder, class_of, sorted};
+use super::request::{Field, Kind, Request};
+use super::table::Reading;
 use super::{Classes, Dataset, Labels, Sheet, Table, fill, groupings};
 use crate::error::{listed, quoted};
 use crate::{Error, Result};
@@ -22,108 +28,8 @@ pub struct Loaded {
     pub lines: Vec<u32>,
     /// What the user should know of how it was read.
     pub notes: Vec<String>,
-}
-
-/// The columns to read, as places in the table.
-struct Request<'a> {
-    table: &'a Table,
-    numbers: Vec<usize>,
-    labels: Vec<usize>,
-}
-
-/// Where a variable is in what was extracted.
-enum Field {
-    Absent,
-    /// Nothing reads it.
-    Unused,
-    Numbers(std::ops::Range<usize>),
-    Labels(usize),
-}
-
-impl Request<'_> {
-    fn add(
-        &mut self,
-        headers: &Headers,
-        width: usize,
-        as_labels: bool,
-        role: &str,
-        required: bool,
-    ) -> Result<Field> {
-        let names = match headers {
-            Headers::Named(names) => names.iter().collect(),
-            Headers::Run(first, last) => vec![first, last],
-        };
-        let mut places = Vec::new();
-        for name in names {
-            match self.table.find(name)? {
-                Some(place) => places.push(place),
-                None if required => return Err(self.table.lacks(name, role)),
-                None => return Ok(Field::Absent),
-            }
-        }
-        if let Headers::Run(first, last) = headers {
-            places = (places[0]..=places[1]).collect();
-            if places.len() != width {
-                let (table, first, last, found) =
-                    (&self.table.origin.name, quoted(first), quoted(last), places.len());
-                return Err(Error::new(format!(
-                    "{table} has {found} columns from {first} to {last}, and {role} takes {width}"
-                )));
-            }
-        }
-        Ok(if as_labels {
-            self.labels.extend(places);
-            Field::Labels(self.labels.len() - 1)
-        } else {
-            self.numbers.extend(places);
-            Field::Numbers(self.numbers.len() - width..self.numbers.len())
-        })
-    }
-
-    fn add_one(
-        &mut self,
-        header: &str,
-        as_labels: bool,
-        role: &str,
-        required: bool,
-    ) -> Result<Field> {
-        self.add(&Headers::Named(vec![header.to_owned()]), 1, as_labels, role, required)
-    }
-
-    /// Two variables that differ in case must not both land on one column by ignoring it.
-    fn refuse_accidents(&self, model: &Model) -> Result<()> {
-        let headers = model
-            .inputs
-            .iter()
-            .map(|input| &input.headers)
-            .chain(model.outputs.iter().map(|output| &output.headers));
-        let mut wanted: Vec<&String> = headers
-            .flat_map(|headers| if let Headers::Named(names) = headers { &names[..] } else { &[] })
-            .collect();
-        if let Some(Clock::Column(header)) = model.time.as_ref().map(|time| &time.clock) {
-            wanted.push(header);
-        }
-        let mut taken = std::collections::HashMap::new();
-        for header in wanted {
-            if let Some(place) = self.table.find(header)?
-                && let Some(other) =
-                    taken.insert(place, header).filter(|other| other.trim() != header.trim())
-            {
-                let missing =
-                    if self.table.header(place).trim() == header.trim() { other } else { header };
-                return Err(Error::new(format!(
-                    "{} has no column {}",
-                    self.table.origin.name,
-                    quoted(missing)
-                ))
-                .help(format!(
-                    "the column {} belongs to another variable",
-                    quoted(self.table.header(place))
-                )));
-            }
-        }
-        Ok(())
-    }
+    /// The form of the file, and for each variable its role and what was found.
+    pub account: Vec<[String; 2]>,
 }
 
 /// Reads a model's columns. It adds the classes that are not yet known.
@@ -144,170 +50,316 @@ pub fn load_lines(
     classes: &mut Classes,
     kept: Option<&[u32]>,
 ) -> Result<Loaded> {
-    let mut request = Request { table, numbers: Vec::new(), labels: Vec::new() };
-    request.refuse_accidents(model)?;
-    let mut inputs = Vec::new();
-    for input in &model.inputs {
-        let role = format!("the input `{}`", input.name);
-        if purpose == Purpose::Prediction && !input.predicts && model.settings.warmup == 0 {
-            inputs.push(Field::Unused);
-            continue;
-        }
-        inputs.push(request.add(
-            &input.headers,
-            input.width,
-            input.kind == InputKind::Class,
-            &role,
-            true,
-        )?);
+    let (mut request, mut variables) = (Request::default(), Vec::new());
+    let kind = |is_class| if is_class { Kind::Labels } else { Kind::Numbers };
+    for (place, input) in model.inputs.iter().enumerate() {
+        let first = fill::column(model, Column::Input { input: place, element: 0, lag: 0 });
+        let is_read = purpose != Purpose::Prediction || input.predicts || model.settings.warmup > 0;
+        let field = is_read.then(|| {
+            request.add(
+                &input.headers,
+                input.width,
+                kind(input.kind == InputKind::Class),
+                format!("the input `{}`", input.name),
+                true,
+            )
+        });
+        variables.push((&input.name, first..first + input.width, field, 0.0));
     }
-    let mut outputs = Vec::new();
     for (place, output) in model.outputs.iter().enumerate() {
-        let starts_a_state = model.columns.contains(&Column::First { output: place, element: 0 });
         let columns = output.observed..output.observed + output.observed_width();
-        let is_fitted = model
+        let mut fitted = model
             .program
             .terms
             .iter()
             .flat_map(|term| term.cells.iter().flatten())
-            .chain(model.processes.iter().flat_map(|process| &process.needs))
-            .any(|column| columns.contains(column));
-        let required = starts_a_state || is_fitted && purpose == Purpose::Training;
-        let wanted = required || purpose != Purpose::Prediction || model.settings.warmup > 0;
-        let role = format!("the output `{}`", output.name);
-        outputs.push(if wanted {
-            request.add(&output.headers, output.width, output.class, &role, required)?
+            .chain(model.processes.iter().flat_map(|process| &process.needs));
+        let is_required = model.columns.contains(&Column::First { output: place, element: 0 })
+            || purpose == Purpose::Training && fitted.any(|column| columns.contains(column));
+        let is_read = is_required || purpose != Purpose::Prediction || model.settings.warmup > 0;
+        let field = is_read.then(|| {
+            request.add(
+                &output.headers,
+                output.width,
+                kind(output.class),
+                format!("the output `{}`", output.name),
+                is_required,
+            )
+        });
+        variables.push((&output.name, columns, field, f64::NAN));
+    }
+    let clock = model
+        .time
+        .as_ref()
+        .and_then(|time| if let Clock::Column(header) = &time.clock { Some(header) } else { None });
+    let time = clock.map(|header| request.add_one(header, Kind::Time, "the time", true));
+    let is_named = purpose == Purpose::Training && !table.has_several_files();
+    let experiment = model
+        .settings
+        .experiment
+        .as_ref()
+        .map(|header| request.add_one(header, Kind::Labels, "the experiment", is_named));
+    let by_column = |per: &Per| {
+        if let Per::Column(header) = per {
+            Some(request.add_one(header, Kind::Labels, "a parameter's `per`", true))
         } else {
-            Field::Absent
-        });
-    }
-    let time = match model.time.as_ref().map(|time| &time.clock) {
-        Some(Clock::Column(header)) => request.add_one(header, false, "the time", true)?,
-        _ => Field::Absent,
-    };
-    let experiment = match &model.settings.experiment {
-        Some(header) => {
-            request.add_one(header, true, "the experiment", purpose == Purpose::Training)?
+            None
         }
-        None => Field::Absent,
     };
-    let mut groups = Vec::new();
-    for per in groupings(model) {
-        groups.push(match per {
-            Per::Column(header) => {
-                Some(request.add_one(header, true, "a parameter's `per`", true)?)
-            }
-            Per::Experiment => None,
-        });
-    }
+    let groups: Vec<Option<usize>> = groupings(model).into_iter().map(by_column).collect();
 
-    let mut reader =
-        Reader { extract: table.extract(&request.numbers, &request.labels)?, request, classes };
-    let lines = reader.extract.lines.clone();
-    // An experiment without a name is the training file's own, or one that no fit has seen.
-    let unnamed =
-        || Labels::uniform(if purpose == Purpose::Training { "1" } else { "" }, lines.len());
-    let experiments = reader.groups(&experiment)?.unwrap_or_else(unnamed);
+    let declared = model
+        .inputs
+        .iter()
+        .map(|input| &input.headers)
+        .chain(model.outputs.iter().map(|output| &output.headers));
+    let names = declared
+        .flat_map(|headers| if let Headers::Named(names) = headers { &names[..] } else { &[] })
+        .chain(clock);
+    let mut reader = Reader {
+        reading: request.read(
+            table,
+            &names.map(String::as_str).collect::<Vec<_>>(),
+            &model.settings,
+        )?,
+        classes,
+    };
+    let (account, lines) = (reader.account(&request), reader.reading.extract.lines.clone());
+    let (experiments, named) =
+        reader.experiments(experiment.map(|field| &request.fields[field]), purpose)?;
     let mut sheet = Sheet::of_columns(vec![Vec::new(); model.columns.len()], lines.len());
     for field in groups {
-        sheet.groups.push(
-            field
-                .map(|field| reader.groups(&field))
-                .transpose()?
-                .flatten()
-                .unwrap_or_else(|| experiments.clone()),
+        sheet.groups.push(field.map_or_else(
+            || Ok(experiments.clone()),
+            |field| reader.groups(&request.fields[field], 0..lines.len()),
+        )?);
+    }
+    for (name, columns, field, otherwise) in variables {
+        let found = match field
+            .map(|field| &request.fields[field])
+            .filter(|field| field.found(&reader.reading).is_some())
+        {
+            Some(field) => reader.take(field, name, columns.len())?,
+            None => vec![vec![otherwise; lines.len()]; columns.len()],
+        };
+        columns.zip(found).for_each(|(place, values)| sheet.columns[place] = values.into());
+    }
+    let mut epoch = None;
+    if let Some(field) = time {
+        let mut times = std::mem::take(
+            &mut reader.reading.extract.numbers[request.fields[field].columns.start],
         );
-    }
-    if let Field::Numbers(place) = time {
-        sheet.time = std::mem::take(&mut reader.extract.numbers[place.start]);
-    }
-    for (place, (input, field)) in model.inputs.iter().zip(inputs).enumerate() {
-        let first = fill::column(model, Column::Input { input: place, element: 0, lag: 0 });
-        reader.take(field, &input.name, &mut sheet.columns[first..first + input.width])?;
-    }
-    for (output, field) in model.outputs.iter().zip(outputs) {
-        reader.take(
-            field,
-            &output.name,
-            &mut sheet.columns[output.observed..][..output.observed_width()],
-        )?;
+        epoch = count_time(model, &mut times, reader.reading.extract.times, &experiments, named);
+        sheet.time = times.into();
     }
 
-    let named = !matches!(experiment, Field::Absent);
+    let Reading { origin, extract, .. } = reader.reading;
     let data = Dataset {
         sheet,
-        origin: table.origin.clone(),
+        origin,
         lines: lines.clone(),
         experiments,
         named,
         ranks: Vec::new(),
+        epoch,
     };
-    fill::refuse_gaps(model, &data, &reader.extract.gaps)?;
+    fill::refuse_gaps(model, &data, &extract.gaps)?;
     let data = match kept {
         Some(kept) => fill::keep(model, data, kept)?,
         None => data,
     };
-    let (data, notes) = fill::complete(model, data)?;
-    Ok(Loaded { data, lines, notes })
+    let (mut data, notes) = fill::complete(model, data)?;
+    data.sheet.columns.iter_mut().chain([&mut data.sheet.time]).for_each(|column| column.share());
+    Ok(Loaded { data, lines, notes: [extract.notes, notes].concat(), account })
+}
+
+/// Turns timestamps into the model's unit. They count from the start of each experiment; but in a static model
+/// without experiments from the start of the training data, which it returns, so that time means the same in every file.
+fn count_time(
+    model: &Model,
+    times: &mut [f64],
+    kind: Times,
+    experiments: &Labels,
+    named: bool,
+) -> Option<f64> {
+    let time = model.time.as_ref().filter(|_| kind != Times::Numbers)?;
+    let mut starts =
+        vec![if kind == Times::Stamps { f64::INFINITY } else { 0.0 }; experiments.names.len()];
+    times
+        .iter()
+        .zip(&experiments.codes)
+        .filter(|_| kind == Times::Stamps)
+        .for_each(|(&time, &code)| starts[code as usize] = time.min(starts[code as usize]));
+    let is_calendar = kind == Times::Stamps
+        && model.states.is_empty()
+        && (!named || model.settings.epoch.is_some());
+    let epoch = is_calendar
+        .then(|| model.settings.epoch.unwrap_or(starts[0]))
+        .filter(|epoch| epoch.is_finite());
+    times.iter_mut().zip(&experiments.codes).for_each(|(own, &code)| {
+        *own = (*own - epoch.unwrap_or(starts[code as usize])) / (1e6 * time.unit)
+    });
+    epoch
 }
 
 struct Reader<'a> {
-    request: Request<'a>,
-    extract: Extract,
+    reading: Reading,
     classes: &'a mut Classes,
 }
 
 impl Reader<'_> {
-    fn fault(&self, row: usize, labels: usize, why: &str) -> Error {
-        let table = self.request.table;
-        table.origin.fault(
-            self.extract.lines[row],
-            format!("column {}: {why}", quoted(table.header(self.request.labels[labels]))),
-        )
+    fn header(&self, field: &Field) -> String {
+        quoted(field.found(&self.reading).map_or("", |headers| headers[0]))
     }
 
-    fn groups(&self, field: &Field) -> Result<Option<Labels>> {
-        let &Field::Labels(place) = field else { return Ok(None) };
-        let labels = &self.extract.labels[place];
-        match (0..labels.codes.len()).find(|&row| labels.of(row).is_empty()) {
-            Some(row) => {
-                Err(self.fault(row, place, "the cell is empty").help("every row needs its label"))
-            }
-            None => Ok(Some(labels.clone())),
-        }
+    fn fault(&self, row: usize, field: &Field, why: &str) -> Error {
+        self.reading
+            .origin
+            .fault(self.reading.extract.lines[row], format!("column {}: {why}", self.header(field)))
     }
 
-    /// Moves a variable's cells into its columns; labels become one-hot.
-    fn take(&mut self, field: Field, name: &str, columns: &mut [Vec<f64>]) -> Result<()> {
-        match field {
-            Field::Absent => columns.fill(vec![f64::NAN; self.extract.lines.len()]),
-            Field::Unused => columns.fill(vec![0.0; self.extract.lines.len()]),
-            Field::Numbers(places) => columns.swap_with_slice(&mut self.extract.numbers[places]),
-            Field::Labels(place) => {
-                let classes = self.classes_of(place, name, columns.len())?;
-                for (class, column) in columns.iter_mut().enumerate() {
-                    let cell = |&code: &u32| {
-                        classes[code as usize].map_or(f64::NAN, |own| f64::from(own == class))
-                    };
-                    *column = self.extract.labels[place].codes.iter().map(cell).collect();
+    fn account(&self, request: &Request) -> Vec<[String; 2]> {
+        let extract = &self.reading.extract;
+        let of_field = |field: &Field| {
+            let Some(headers) = field.found(&self.reading) else {
+                return [field.role.clone(), "not in the data".into()];
+            };
+            let last = if let [_, .., last] = headers[..] {
+                format!(" to {}", quoted(last))
+            } else {
+                String::new()
+            };
+            let detail = match field.kind {
+                Kind::Labels => {
+                    format!(", {} labels", extract.labels[field.columns.start].names.len())
                 }
+                _ => match extract.numbers[field.columns.clone()]
+                    .iter()
+                    .flatten()
+                    .filter(|value| value.is_nan())
+                    .count()
+                {
+                    0 => String::new(),
+                    missing => format!(", {missing} missing"),
+                },
+            };
+            let stamps = if field.kind == Kind::Time && extract.times != Times::Numbers {
+                ", as timestamps"
+            } else {
+                ""
+            };
+            [field.role.clone(), format!("column {}{last}{stamps}{detail}", quoted(headers[0]))]
+        };
+        let form =
+            (!self.reading.form.is_empty()).then(|| ["form".into(), self.reading.form.join(", ")]);
+        form.into_iter().chain(request.fields.iter().map(of_field)).collect()
+    }
+
+    /// The labels of a field, of which none may be empty in these rows.
+    fn groups(&self, field: &Field, mut rows: std::ops::Range<usize>) -> Result<Labels> {
+        let labels = &self.reading.extract.labels[field.columns.start];
+        match rows.find(|&row| labels.of(row).is_empty()) {
+            Some(row) => {
+                Err(self.fault(row, field, "the cell is empty").help("every row needs its label"))
+            }
+            None => Ok(labels.clone()),
+        }
+    }
+
+    /// Each row's experiment, and whether anything names them. No two files share one.
+    fn experiments(&self, field: Option<&Field>, purpose: Purpose) -> Result<(Labels, bool)> {
+        let (Reading { origin, extract, matches, .. }, rows) =
+            (&self.reading, self.reading.extract.lines.len());
+        let stem = |name: &str| {
+            Path::new(name)
+                .file_stem()
+                .map_or(name.into(), |stem| stem.to_string_lossy().into_owned())
+        };
+        let field = field.filter(|field| field.found(&self.reading).is_some());
+        if origin.files.is_empty() {
+            // One without a name is the training file's own. Elsewhere it may be one of several that a fit has seen.
+            let name = if purpose == Purpose::Training {
+                "1".into()
+            } else {
+                Some(stem(&origin.name)).filter(|stem| stem != "1").unwrap_or_default()
+            };
+            return field.map_or(Ok((Labels::uniform(&name, rows), false)), |field| {
+                Ok((self.groups(field, 0..rows)?, true))
+            });
+        }
+        let file_of = |row: usize| {
+            origin.files.partition_point(|(_, before)| *before < extract.lines[row]) - 1
+        };
+        let own = |row: usize| {
+            field
+                .filter(|field| matches[file_of(row)].0.labels[field.columns.start].is_some())
+                .map(|field| (field, extract.labels[field.columns.start].of(row)))
+        };
+        let mut homes = HashMap::new();
+        let is_shared = (0..rows).any(|row| {
+            own(row).is_some_and(|(_, label)| {
+                *homes.entry(label).or_insert(file_of(row)) != file_of(row)
+            })
+        });
+        let mut stems: Vec<String> = origin.files.iter().map(|(name, _)| stem(name)).collect();
+        if stems.iter().collect::<std::collections::HashSet<_>>().len() < stems.len()
+            || stems.iter().any(|stem| homes.contains_key(&**stem))
+                && (0..rows).any(|row| own(row).is_none())
+        {
+            stems = origin.files.iter().map(|(name, _)| name.clone()).collect();
+        }
+        let mut labels = LabelsBuilder::default();
+        for row in 0..rows {
+            match own(row) {
+                Some((field, "")) => drop(self.groups(field, row..row + 1)?),
+                Some((_, label)) if is_shared => {
+                    labels.push(&format!("{}/{label}", stems[file_of(row)]))
+                }
+                Some((_, label)) => labels.push(label),
+                None => labels.push(&stems[file_of(row)]),
             }
         }
-        Ok(())
+        Ok((labels.finish(), true))
+    }
+
+    /// A variable's columns; labels become one-hot.
+    fn take(&mut self, field: &Field, name: &str, width: usize) -> Result<Vec<Vec<f64>>> {
+        if field.kind != Kind::Labels {
+            return Ok(self.reading.extract.numbers[field.columns.clone()]
+                .iter_mut()
+                .map(std::mem::take)
+                .collect());
+        }
+        let (classes, codes) = (
+            self.classes_of(field, name, width)?,
+            &self.reading.extract.labels[field.columns.start].codes,
+        );
+        let column = |class: usize| {
+            codes
+                .iter()
+                .map(|&code| classes[code as usize].map_or(f64::NAN, |own| f64::from(own == class)))
+                .collect()
+        };
+        Ok((0..width).map(column).collect())
     }
 
     /// The class of each distinct label; `None` for a missing one.
-    fn classes_of(&mut self, place: usize, name: &str, count: usize) -> Result<Vec<Option<usize>>> {
-        let Labels { names, codes } = &self.extract.labels[place];
+    fn classes_of(
+        &mut self,
+        field: &Field,
+        name: &str,
+        count: usize,
+    ) -> Result<Vec<Option<usize>>> {
+        let Labels { names, codes } = &self.reading.extract.labels[field.columns.start];
         let found = || sorted(names.iter().filter(|label| !is_missing(label)));
         let classes = self.classes.entry(name.to_owned()).or_insert_with(found).clone();
         let all = || listed(classes.iter().map(|class| quoted(class)));
         if classes.len() != count {
-            let table = self.request.table;
-            let (header, found) = (quoted(table.header(self.request.labels[place])), classes.len());
             let message = format!(
-                "`{name}` tells {count} classes apart, and column {header} of {} has {found}",
-                table.origin.name
+                "`{name}` tells {count} classes apart, and column {} of {} has {}",
+                self.header(field),
+                self.reading.origin.name,
+                classes.len()
             );
             return Err(Error::new(message).help(format!("its labels are {}", all())));
         }
@@ -315,7 +367,7 @@ impl Reader<'_> {
             None if !is_missing(label) => {
                 let row = codes.iter().position(|&own| own == code).expect("every label occurs");
                 Err(self
-                    .fault(row, place, &format!("{} is no class of `{name}`", quoted(label)))
+                    .fault(row, field, &format!("{} is no class of `{name}`", quoted(label)))
                     .help(format!("its classes are {}", all())))
             }
             class => Ok(class),
@@ -325,22 +377,23 @@ impl Reader<'_> {
 }
 
 /// The columns that are a learned function's arguments.
-pub fn load_arguments(function: &Learned, table: &Table) -> Result<Dataset> {
-    let mut request = Request { table, numbers: Vec::new(), labels: Vec::new() };
-    for argument in &function.arguments {
-        let names = match argument.width {
-            1 => vec![argument.name.clone()],
-            width => (0..width).map(|index| format!("{}{index}", argument.name)).collect(),
-        };
-        request.add(
-            &Headers::Named(names),
-            argument.width,
-            false,
-            &format!("the argument of `{}`", function.name),
-            true,
-        )?;
-    }
-    let extract = table.extract(&request.numbers, &[])?;
-    let sheet = Sheet::of_columns(extract.numbers, extract.lines.len());
-    Ok(Dataset { sheet, origin: table.origin.clone(), lines: extract.lines, ..Dataset::default() })
+pub fn load_arguments(function: &Learned, table: &Table, settings: &Settings) -> Result<Dataset> {
+    let names = Headers::Named(
+        (0..function.arity()).map(|element| function.argument_name(element)).collect(),
+    );
+    let mut request = Request::default();
+    request.add(
+        &names,
+        function.arity(),
+        Kind::Numbers,
+        format!("the argument of `{}`", function.name),
+        true,
+    );
+    let Reading { origin, extract, .. } = request.read(table, &[], settings)?;
+    Ok(Dataset {
+        sheet: Sheet::of_columns(extract.numbers, extract.lines.len()),
+        origin,
+        lines: extract.lines,
+        ..Dataset::default()
+    })
 }

@@ -20,7 +20,8 @@ pub fn resample(model: &Model, data: &Dataset, random: &mut Pcg64) -> Dataset {
         drawn.sort_unstable();
         drawn
     };
-    if members.len() >= MANY_EXPERIMENTS {
+    // An experiment that is drawn whole would always give its own values the same rows.
+    if members.len() >= MANY_EXPERIMENTS && model.program.locals == 0 {
         let drawn = draw(members.len());
         let experiments = Labels {
             names: drawn.iter().map(|&code| data.experiments.names[code].clone()).collect(),

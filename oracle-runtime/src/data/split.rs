@@ -117,9 +117,11 @@ impl Division {
         }
         if folds > 1 {
             self.folds = folds;
-            self.deal(rest, experiments > 1, |count| {
+            let how = self.deal(rest, experiments > 1, |count| {
                 (0..count).map(|place| Part::Fold((place * folds / count) as u32)).collect()
             });
+            self.notes
+                .push(format!("folds: {}", how.replace("the last rows", "stretches of rows")));
         }
     }
 

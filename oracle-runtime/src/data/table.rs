@@ -1,22 +1,29 @@
-//! A table with named columns, from a file or from memory.
+//! A table with named columns, from files or from memory.
 
-use std::path::Path;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use csv::ByteRecord;
+use oracle_abi::Settings;
+
+use super::extract::{Collector, Extract, Wanted};
+use super::file::{Numbers, Text, is_missing};
+use super::headers::Headers;
 use super::labels::{Labels, LabelsBuilder};
-use super::text::Text;
-use crate::error::quoted;
+use crate::error::{listed, quoted};
 use crate::{Error, Result};
 
 /// Rows of data under named columns.
 pub struct Table {
-    pub(super) origin: Origin,
-    headers: Vec<String>,
-    body: Body,
+    name: String,
+    /// Each with its own name.
+    parts: Vec<(String, Body)>,
 }
 
 enum Body {
     Text(Text),
-    Columns(Vec<Cells>),
+    Columns(Vec<String>, Vec<Cells>),
 }
 
 /// A column in memory.
@@ -33,6 +40,8 @@ pub struct Origin {
     pub name: String,
     /// Whether rows are known by their lines in a file, or by their indices.
     pub is_file: bool,
+    /// Where there are several, each one's name and the lines before it.
+    pub files: Arc<[(String, u32)]>,
 }
 
 impl Origin {
@@ -40,30 +49,102 @@ impl Origin {
         if self.is_file { "line" } else { "row" }
     }
 
+    /// The file of a line, and the line within that.
+    pub fn locate(&self, line: u32) -> (&str, u32) {
+        let file = self.files[..self.files.partition_point(|(_, before)| *before < line)].last();
+        file.map_or((&self.name, line), |(name, before)| (name, line - before))
+    }
+
     pub fn fault(&self, line: u32, message: impl std::fmt::Display) -> Error {
-        Error::new(format!("{}, {} {line}: {message}", self.name, self.unit()))
+        let (name, line) = self.locate(line);
+        Error::new(format!("{name}, {} {line}: {message}", self.unit()))
+    }
+
+    /// The first few of these lines.
+    pub fn listed(&self, lines: impl ExactSizeIterator<Item = u32>) -> String {
+        listed(lines.map(|line| self.locate(line)).map(|(name, line)| {
+            if self.files.is_empty() { line.to_string() } else { format!("{line} of {name}") }
+        }))
     }
 }
 
-/// The columns that were asked for, and the line of each row.
-#[derive(Default)]
-pub struct Extract {
-    pub lines: Vec<u32>,
-    /// The rows that follow an empty one, which was left out.
-    pub gaps: Vec<usize>,
-    pub numbers: Vec<Vec<f64>>,
-    pub labels: Vec<Labels>,
+/// What has been read of a table.
+pub struct Reading {
+    pub origin: Origin,
+    pub extract: Extract,
+    /// For each file, what was asked of it and its headers.
+    pub matches: Vec<(Wanted, Vec<String>)>,
+    /// The form of the first, in words.
+    pub form: Vec<String>,
 }
 
 impl Table {
-    /// Opens a file of values that commas or tabs separate, under a line of headers.
+    /// Opens a file of separated values or a workbook. A pattern such as `runs/*.csv` opens all that match it.
     pub fn open(path: impl AsRef<Path>) -> Result<Table> {
-        let name = path.as_ref().display().to_string();
-        let bytes =
-            std::fs::read(path).map_err(|why| Error::new(format!("cannot read {name}: {why}")))?;
-        let origin = Origin { name, is_file: true };
-        let text = Text::new(bytes);
-        Ok(Table { headers: text.headers(&origin)?, origin, body: Body::Text(text) })
+        Table::open_all(&[path])
+    }
+
+    /// Several files or patterns, of which each file is one experiment. `-` is standard input.
+    pub fn open_all(paths: &[impl AsRef<Path>]) -> Result<Table> {
+        let mut parts = Vec::new();
+        for path in Table::files(paths)? {
+            let name = path.display().to_string();
+            parts.push(match &*name {
+                "-" => (
+                    "standard input".into(),
+                    Body::Text(Text::read(std::io::stdin(), "standard input")?),
+                ),
+                _ => {
+                    let file = std::fs::File::open(&path)
+                        .map_err(|why| Error::new(format!("cannot read {name}: {why}")))?;
+                    (name.clone(), Body::Text(Text::open(file, &name)?))
+                }
+            });
+        }
+        let name = match &parts[..] {
+            [] => return Err(Error::new("there is no file of data")),
+            [(name, _)] => name.clone(),
+            [(first, _), rest @ ..] => format!("{first} and {} more", rest.len()),
+        };
+        Ok(Table { name, parts })
+    }
+
+    /// The files that these paths and patterns name, each once.
+    pub fn files(paths: &[impl AsRef<Path>]) -> Result<Vec<PathBuf>> {
+        let (mut files, mut seen) = (Vec::new(), std::collections::HashSet::new());
+        for path in paths.iter().map(AsRef::as_ref) {
+            let Some(pattern) =
+                path.to_str().filter(|text| text.contains(['*', '?']) && !path.exists())
+            else {
+                files.push(path.to_owned());
+                continue;
+            };
+            // Brackets are common in names, and Excel's locks and hidden files are no data.
+            let options =
+                glob::MatchOptions { require_literal_leading_dot: true, ..Default::default() };
+            let found = glob::glob_with(&pattern.replace('[', "[[]"), options)
+                .map_err(|why| Error::new(format!("{pattern}: {why}")))?;
+            let mut found = found
+                .collect::<std::result::Result<Vec<_>, _>>()
+                .map_err(|why| Error::new(format!("{pattern}: {why}")))?;
+            found.retain(|file| {
+                !file.file_name().is_some_and(|name| name.to_string_lossy().starts_with("~$"))
+            });
+            if found.is_empty() {
+                return Err(Error::new(format!("no file matches {pattern}")));
+            }
+            files.append(&mut found);
+        }
+        files.retain(|file| seen.insert(file.canonicalize().unwrap_or_else(|_| file.clone())));
+        Ok(files)
+    }
+
+    /// Reads what a file would hold. `name` is what messages call it.
+    pub fn read(source: impl Read, name: &str) -> Result<Table> {
+        Ok(Table {
+            name: name.into(),
+            parts: vec![(name.into(), Body::Text(Text::read(source, name)?))],
+        })
     }
 
     /// The data of a model that reads none.
@@ -85,104 +166,175 @@ impl Table {
             )));
         }
         Ok(Table {
-            origin: Origin { name: "the table".into(), is_file: false },
-            headers,
-            body: Body::Columns(columns),
+            name: "the table".into(),
+            parts: vec![("the table".into(), Body::Columns(headers, columns))],
         })
     }
 
-    /// Each header with its cells: as numbers if all are, and else as text, where a missing one is empty.
-    pub fn columns(&self) -> Result<Vec<(String, Cells)>> {
-        let all = self.extract(&[], &Vec::from_iter(0..self.headers.len()))?.labels;
-        let cells = |Labels { names, codes }: Labels| match names
-            .iter()
-            .map(|name| number(name.as_bytes()))
-            .collect::<std::result::Result<Vec<_>, _>>()
-        {
-            Ok(numbers) => {
-                Cells::Numbers(codes.iter().map(|&code| numbers[code as usize]).collect())
-            }
-            Err(_) => Cells::Text(
-                codes
-                    .iter()
-                    .map(|&code| &names[code as usize])
-                    .map(|name| if is_missing(name) { String::new() } else { name.clone() })
-                    .collect(),
-            ),
-        };
-        Ok(self.headers.iter().cloned().zip(all.into_iter().map(cells)).collect())
+    pub(super) fn has_several_files(&self) -> bool {
+        self.parts.len() > 1
     }
 
     /// What messages call it.
     pub fn name(&self) -> &str {
-        &self.origin.name
+        &self.name
     }
 
-    /// The place of a column. Headers match exactly, or else ignoring case and outer spaces.
-    pub(super) fn find(&self, header: &str) -> Result<Option<usize>> {
-        let loose = header.trim().to_lowercase();
-        let rules: [&dyn Fn(&str) -> bool; 3] =
-            [&|name| name == header, &|name| name.trim() == header.trim(), &|name| {
-                name.trim().to_lowercase() == loose
-            }];
-        for matches in rules {
-            let mut places = (0..self.headers.len()).filter(|&place| matches(&self.headers[place]));
-            match (places.next(), places.next()) {
-                (Some(first), Some(second)) => {
-                    let (name, header) = (&self.origin.name, quoted(header));
-                    return Err(Error::new(format!(
-                        "{name} has the column {header} twice: as column {} and {}",
-                        first + 1,
-                        second + 1
-                    )));
+    /// Each header with its cells: as numbers if all are, and else as text, where a missing one is empty.
+    pub fn columns(&self) -> Result<Vec<(String, Cells)>> {
+        let mut first: Option<Vec<String>> = None;
+        let every = |headers: &Headers| {
+            let names = first.get_or_insert_with(|| headers.names.to_vec());
+            let place = |(place, name): (usize, &String)| {
+                if headers.names == names {
+                    Some(place)
+                } else {
+                    headers.names.iter().position(|own| own == name)
                 }
-                (Some(place), None) => return Ok(Some(place)),
-                _ => {}
-            }
-        }
-        Ok(None)
-    }
-
-    pub(super) fn header(&self, place: usize) -> &str {
-        &self.headers[place]
-    }
-
-    pub(super) fn lacks(&self, header: &str, role: &str) -> Error {
-        let missing =
-            Error::new(format!("{} has no column {} for {role}", self.origin.name, quoted(header)));
-        match &self.headers[..] {
-            [only] if only.contains([';', '|']) => {
-                missing.help("columns must be separated by commas or tabs")
-            }
-            headers => missing.suggest(header, headers.iter().map(String::as_str)),
-        }
-    }
-
-    /// Reads some columns as numbers, and some as labels.
-    pub(super) fn extract(&self, numbers: &[usize], labels: &[usize]) -> Result<Extract> {
-        let extract = match &self.body {
-            Body::Text(text) => text.extract(&self.origin, &self.headers, numbers, labels)?,
-            Body::Columns(columns) => {
-                let as_numbers = |&place: &usize| {
-                    let fault = |(row, why)| {
-                        self.origin
-                            .fault(row, format!("column {}: {why}", quoted(&self.headers[place])))
-                    };
-                    columns[place].numbers().map_err(fault)
-                };
-                Extract {
-                    lines: (0..columns.first().map_or(0, Cells::len) as u32).collect(),
-                    gaps: Vec::new(),
-                    numbers: numbers.iter().map(as_numbers).collect::<Result<_>>()?,
-                    labels: labels.iter().map(|&place| columns[place].labels()).collect(),
-                }
+            };
+            Ok(Wanted {
+                labels: names.iter().enumerate().map(place).collect(),
+                ..Wanted::default()
+            })
+        };
+        let reading = self.extract(&[], &Settings::default(), every)?;
+        let cells = |Labels { names, codes }: Labels| {
+            // A first row of units is text among numbers.
+            let is_unit = |code: usize| {
+                code == 0 && codes.iter().filter(|&&own| own == 0).count() == 1 && codes.len() > 2
+            };
+            let mut numbers = Numbers::default();
+            match names.iter().enumerate().try_for_each(|(code, name)| {
+                numbers
+                    .push(name.as_bytes())
+                    .or_else(|why| if is_unit(code) { numbers.push(b"") } else { Err(why) })
+            }) {
+                Ok(()) => Cells::Numbers(
+                    codes.iter().map(|&code| numbers.values[code as usize]).collect(),
+                ),
+                Err(_) => Cells::Text(
+                    codes
+                        .iter()
+                        .map(|&code| &names[code as usize])
+                        .map(|name| if is_missing(name) { String::new() } else { name.clone() })
+                        .collect(),
+                ),
             }
         };
-        if extract.lines.is_empty() {
-            return Err(Error::new(format!("{} has no rows", self.origin.name)));
-        }
-        Ok(extract)
+        Ok(first.into_iter().flatten().zip(reading.extract.labels.into_iter().map(cells)).collect())
     }
+
+    /// Reads of each file what `ask` wants of its headers. `names` are those by which the headers are found.
+    pub(super) fn extract(
+        &self,
+        names: &[&str],
+        settings: &Settings,
+        mut ask: impl FnMut(&Headers) -> Result<Wanted>,
+    ) -> Result<Reading> {
+        let (mut all, mut files, mut matches, mut form) =
+            (None::<Extract>, Vec::new(), Vec::new(), Vec::new());
+        for (name, body) in &self.parts {
+            let origin = Origin {
+                name: name.clone(),
+                is_file: matches!(body, Body::Text(_)),
+                ..Origin::default()
+            };
+            let (extract, wanted, headers) = match body {
+                Body::Text(text) => {
+                    let layout = text.layout(name, names)?;
+                    let wanted = ask(&Headers::new(name, &layout.headers))?;
+                    let extract = text.extract(
+                        &layout,
+                        &origin,
+                        Collector::new(&wanted, &layout.headers, &origin, settings),
+                    )?;
+                    if all.is_none() {
+                        form = text.form(&layout, extract.has_decimal_commas);
+                    }
+                    (extract, wanted, layout.headers)
+                }
+                Body::Columns(headers, columns) => {
+                    let wanted = ask(&Headers::new(name, headers))?;
+                    (
+                        of_columns(columns, &wanted, headers, &origin, settings)?,
+                        wanted,
+                        headers.clone(),
+                    )
+                }
+            };
+            if extract.lines.is_empty() {
+                return Err(Error::new(format!("{name} has no rows")));
+            }
+            let before = all.as_ref().and_then(|all| all.lines.last().copied()).unwrap_or(0);
+            match &mut all {
+                Some(all) if all.times != extract.times => {
+                    return Err(Error::new(format!(
+                        "{name} has another kind of time than {}",
+                        self.parts[0].0
+                    )));
+                }
+                Some(all) => all.append(extract, before),
+                None => all = Some(extract),
+            }
+            files.extend((self.parts.len() > 1).then(|| (name.clone(), before)));
+            matches.push((wanted, headers));
+        }
+        let origin = Origin {
+            name: self.name.clone(),
+            is_file: matches!(self.parts[0].1, Body::Text(_)),
+            files: files.into(),
+        };
+        Ok(Reading { origin, extract: all.expect("a table has a part"), matches, form })
+    }
+}
+
+fn of_columns(
+    columns: &[Cells],
+    wanted: &Wanted,
+    headers: &[String],
+    origin: &Origin,
+    settings: &Settings,
+) -> Result<Extract> {
+    let rows = columns.first().map_or(0, Cells::len);
+    let mut extract = Extract { lines: (0..rows as u32).collect(), ..Extract::default() };
+    for (column, place) in wanted.numbers.iter().enumerate() {
+        extract.numbers.push(match place.map(|place| (&columns[place], &headers[place..=place])) {
+            None => vec![f64::NAN; rows],
+            Some((Cells::Numbers(numbers), header)) => {
+                match numbers.iter().position(|number| number.is_infinite()) {
+                    Some(row) => {
+                        return Err(origin.fault(
+                            row as u32,
+                            format!("column {}: the value is infinite", quoted(&header[0])),
+                        ));
+                    }
+                    None => numbers.clone(),
+                }
+            }
+            Some((Cells::Text(texts), header)) => {
+                let alone = Wanted {
+                    numbers: vec![Some(0)],
+                    time: (wanted.time == Some(column)).then_some(0),
+                    ..Wanted::default()
+                };
+                let mut collector = Collector::new(&alone, header, origin, settings);
+                (0..).zip(texts).try_for_each(|(row, text)| {
+                    collector.push(&ByteRecord::from(&[text][..]), row, false)
+                })?;
+                let mut own = collector.finish(Vec::new())?;
+                extract.times = if alone.time.is_some() { own.times } else { extract.times };
+                own.numbers.remove(0)
+            }
+        });
+    }
+    extract.labels = wanted
+        .labels
+        .iter()
+        .map(|place| {
+            place.map_or_else(|| Labels::uniform("", rows), |place| columns[place].labels())
+        })
+        .collect();
+    Ok(extract)
 }
 
 impl Cells {
@@ -190,20 +342,6 @@ impl Cells {
         match self {
             Cells::Numbers(numbers) => numbers.len(),
             Cells::Text(texts) => texts.len(),
-        }
-    }
-
-    fn numbers(&self) -> std::result::Result<Vec<f64>, (u32, String)> {
-        match self {
-            Cells::Numbers(numbers) => match numbers.iter().position(|number| number.is_infinite())
-            {
-                Some(row) => Err((row as u32, "the value is infinite".into())),
-                None => Ok(numbers.clone()),
-            },
-            Cells::Text(texts) => (0..)
-                .zip(texts)
-                .map(|(row, text)| number(text.as_bytes()).map_err(|why| (row, why)))
-                .collect(),
         }
     }
 
@@ -248,25 +386,5 @@ impl From<Vec<String>> for Cells {
 impl From<Vec<&str>> for Cells {
     fn from(texts: Vec<&str>) -> Self {
         Cells::Text(texts.into_iter().map(str::to_owned).collect())
-    }
-}
-
-pub fn is_missing(cell: &str) -> bool {
-    ["", "NA", "N/A", "NaN", "#N/A", "?"].iter().any(|mark| cell.eq_ignore_ascii_case(mark))
-}
-
-/// A cell's number, which is NaN if it is missing, or what is wrong with it.
-pub fn number(cell: &[u8]) -> std::result::Result<f64, String> {
-    if let Ok(value) = fast_float2::parse::<f64, _>(cell)
-        && value.is_finite()
-    {
-        return Ok(value);
-    }
-    let cell = String::from_utf8_lossy(cell);
-    match (cell.trim(), cell.trim().parse::<f64>()) {
-        (_, Ok(value)) if value.is_finite() => Ok(value),
-        (cell, _) if is_missing(cell) => Ok(f64::NAN),
-        (cell, Ok(value)) if value.is_infinite() => Err(format!("{} is infinite", quoted(cell))),
-        (cell, _) => Err(format!("{} is not a number", quoted(cell))),
     }
 }

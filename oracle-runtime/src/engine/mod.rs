@@ -143,7 +143,7 @@ impl<'a, T: Real> Engine<'a, T> {
             start: None,
         };
         let derived = worker.columns(&program.derived, &scene, &data.sheet, &[]);
-        data.sheet.columns.extend(derived);
+        data.sheet.columns.extend(derived.into_iter().map(Into::into));
         if !model.states.is_empty() {
             recall = Recall::new(data.len(), model.unknowns.len());
         }

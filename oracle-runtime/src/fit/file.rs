@@ -1,7 +1,7 @@
 //! A fit as one safetensors file. `docs/fits.md` describes the format.
 
 use std::collections::{BTreeMap, HashMap};
-use std::io::Write;
+use std::io::{Read, Write};
 use std::path::Path;
 
 use safetensors::tensor::TensorView;
@@ -230,10 +230,21 @@ impl Fit {
     }
 
     pub fn load(path: impl AsRef<Path>) -> Result<Fit> {
-        let origin = path.as_ref().display().to_string();
-        let bytes = std::fs::read(path)
-            .map_err(|why| Error::new(format!("cannot read {origin}: {why}")))?;
-        Fit::from_bytes(&bytes, &origin)
+        Fit::from_bytes(&Fit::read_or(path.as_ref(), 0)?, &path.as_ref().display().to_string())
+    }
+
+    /// The bytes of a fit; or of another file, up to a little more than `most`.
+    #[doc(hidden)]
+    pub fn read_or(path: &Path, most: u64) -> Result<Vec<u8>> {
+        let read = || {
+            let (mut file, mut bytes) = (std::fs::File::open(path)?.take(16), Vec::new());
+            file.read_to_end(&mut bytes)?;
+            file.set_limit(if Fit::is_recognised(&bytes) { u64::MAX } else { most });
+            file.read_to_end(&mut bytes).map(|_| bytes)
+        };
+        read().map_err(|why: std::io::Error| {
+            Error::new(format!("cannot read {}: {why}", path.display()))
+        })
     }
 
     /// Replaces the file in one step, so that it is either the old one or the new one, whole.

@@ -10,6 +10,9 @@ use crate::engine::Binding;
 use crate::error::quoted;
 use crate::{Error, Result};
 
+/// The most bytes of start values in JSON.
+const MOST_JSON: u64 = 256 << 20;
+
 /// Start values for some or all parameters.
 #[derive(Clone, Debug)]
 pub struct Init {
@@ -40,15 +43,14 @@ impl Init {
     /// Reads a fit, or JSON such as `{"k": 0.3, "f.0.bias": [0, 0], "c0": {"run1": 1.1}}`.
     pub fn open(path: impl AsRef<Path>) -> Result<Init> {
         let origin = path.as_ref().display().to_string();
-        let bytes = std::fs::read(path)
-            .map_err(|why| Error::new(format!("cannot read {origin}: {why}")))?;
+        let bytes = Fit::read_or(path.as_ref(), MOST_JSON)?;
         if Fit::is_recognised(&bytes) {
             return Ok(Init {
                 content: Content::Fit(Fit::from_bytes(&bytes, &origin)?.into()),
                 origin,
             });
         }
-        Init::parse(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}'), origin)
+        Init::parse(&crate::decode(&bytes).map(|(text, _)| text).unwrap_or_default(), origin)
     }
 
     pub fn from_json(json: &str) -> Result<Init> {

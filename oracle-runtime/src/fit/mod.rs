@@ -47,8 +47,8 @@ pub struct Fit {
 /// Paths from the fit's own folder.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Files {
-    pub data: Option<String>,
-    pub test: Option<String>,
+    pub data: Vec<String>,
+    pub test: Vec<String>,
 }
 
 /// The settings that predictions depend on, which code may have changed from those in the source.
@@ -75,6 +75,7 @@ impl Simulation {
     pub fn apply(&self, settings: &mut Settings) {
         (settings.experiment, settings.warmup, settings.solver) =
             (self.experiment.clone(), self.warmup, self.solver);
+        settings.epoch = self.training.as_ref().and_then(|(trained, _)| trained.epoch);
     }
 
     /// Restores the settings of training. Returns the checksum of its rows, if the fit has one.

@@ -98,7 +98,8 @@ fn run<'a, T: Real>(
         (0..count).flat_map(|probe| states.iter().map(move |state| T::of(state[probe]))).collect();
 
     let groups = vec![Labels::uniform("", count); groupings(model).len()];
-    let sheet = Sheet { time: argument("time")?, groups, ..Sheet::of_columns(columns, count) };
+    let sheet =
+        Sheet { time: argument("time")?.into(), groups, ..Sheet::of_columns(columns, count) };
     let mut engine = typed.bind(Dataset { sheet, ..Dataset::default() }).ok()?;
     let values = narrow(&engine.adopt(parameters, scales).0);
 

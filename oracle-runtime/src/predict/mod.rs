@@ -11,7 +11,7 @@ use spread::{Votes, half_widths, plain_mean};
 pub use spread::{check_level, mean_of, reach};
 
 use crate::data::{Dataset, Purpose, load, load_arguments};
-use crate::error::{listed, quoted};
+use crate::error::quoted;
 use crate::fit::check;
 use crate::real::narrow;
 use crate::train::Unseen;
@@ -145,7 +145,7 @@ pub(crate) fn outputs<T: Real>(
     let (data, mut notes) = (&unseen.engine.binding.data, [loaded.notes, outside].concat());
     let failed = data.rows_where(|row| columns.iter().any(|(column, _)| !column[row].is_finite()));
     if !failed.is_empty() {
-        let lines = listed(failed.iter().map(|&row| data.lines[row as usize].to_string()));
+        let lines = data.origin.listed(failed.iter().map(|&row| data.lines[row as usize]));
         notes.push(format!(
             "{}: a prediction is not a finite number in {} {lines}",
             data.origin.name,
@@ -268,7 +268,8 @@ pub(crate) fn function<T: Real>(
 ) -> Result<Predictions> {
     let (model, (mut engine, values)) = (typed.model, check(typed, fit)?);
     let place = learned_function(model, name)?;
-    let Dataset { sheet, origin, lines, .. } = load_arguments(&model.learned[place], table)?;
+    let Dataset { sheet, origin, lines, .. } =
+        load_arguments(&model.learned[place], table, &model.settings)?;
     let deviations = engine.deviations(&values, Some((place, &sheet)))?;
     let mut predict = |parameters: &Values, scales: &Values| {
         let values = narrow(&engine.adopt(parameters, scales).0);
@@ -293,7 +294,7 @@ pub(crate) fn function<T: Real>(
                 .for_each(|column| column[row] = f64::NAN);
         }
     }
-    let outside = |(element, column): (usize, &Vec<f64>)| {
+    let outside = |(element, column): (usize, &[f64])| {
         ranges::outside(&fit.scales, &model.learned[place], element, &[column], (&origin, &lines))
     };
     let mut predictions = Predictions {
@@ -301,6 +302,7 @@ pub(crate) fn function<T: Real>(
         notes: sheet
             .columns
             .iter()
+            .map(|column| &column[..])
             .enumerate()
             .filter_map(outside)
             .take(ranges::MOST_NOTES)

@@ -4,7 +4,6 @@ use oracle_abi::{Learned, Model};
 
 use crate::data::Origin;
 use crate::engine::Engine;
-use crate::error::listed;
 use crate::{Real, Tensor, Values};
 
 /// The shares of the training rows, from none to all, at which each argument's value is kept.
@@ -107,7 +106,7 @@ pub fn outside(
         .filter(|value| !value.is_nan())
         .max_by(|a, b| beyond(*a).total_cmp(&beyond(*b)))?;
     let [least, most, furthest] = [least, most, furthest].map(|value| value as f32);
-    let lines = listed(rows.iter().map(|&row| lines[row].to_string()));
+    let lines = origin.listed(rows.iter().map(|&row| lines[row]));
     let (function, argument) = (&learned.name, learned.argument_name(element));
     Some(format!(
         "{}: `{function}` was trained for `{argument}` from {least} to {most}, and is used outside that range, as far as {furthest}, in {} {lines}",

@@ -79,10 +79,15 @@ impl Covariance {
             .collect()
     }
 
-    /// Changes of the values whose outer products add up to the covariance.
-    pub fn directions(&self, is_weight: &[bool], is_determined: bool) -> Vec<Vec<f64>> {
+    /// Changes of the values whose outer products add up to the covariance. `open` has the places and the
+    /// sizes of those that are not determined.
+    pub fn directions(&self, is_weight: &[bool], open: &[(usize, f64)]) -> Vec<Vec<f64>> {
         let (Curvature { normal, variance, .. }, count) = (&self.curvature, self.scales.len());
-        let ridge = if is_determined { self.ridge } else { self.ridge.max(FIRM_RIDGE) };
+        let ridge = if open.is_empty() && !is_weight.contains(&true) {
+            self.ridge
+        } else {
+            self.ridge.max(FIRM_RIDGE)
+        };
         let damping = |place: usize| {
             ridge
                 + if is_weight[place] {
@@ -110,6 +115,18 @@ impl Covariance {
                 .map(|(change, scale)| variance.sqrt() * scale * change)
                 .collect()
         };
-        (0..count.min(DIRECTIONS)).map(direction).collect()
+        // A value that no row has tried may be anything.
+        let untried = |&(place, size): &(usize, f64)| {
+            (0..count).map(|other| if other == place { 1e3 * size } else { 0.0 }).collect()
+        };
+        (0..count.min(DIRECTIONS))
+            .map(direction)
+            .chain(
+                open.iter()
+                    .filter(|(place, _)| self.scales[*place] == 0.0)
+                    .take(DIRECTIONS)
+                    .map(untried),
+            )
+            .collect()
     }
 }

@@ -298,6 +298,7 @@ impl<T: Real> Search<'_, '_, '_, T> {
         let words = match ending {
             Ending::Converged if has_run_off => "diverged, since the objective has no minimum",
             Ending::Converged => "converged",
+            Ending::Limit if !self.limits.is_empty() => "stopped where the folds did best",
             Ending::Limit => "reached its limit",
             Ending::Stopped => reason,
             Ending::Failed => "found no step at which the model is finite",

@@ -82,14 +82,23 @@ pub fn assess<T: Real>(
     }
     let Ok(covariance) = covariance else { return Values::default() };
     summary.freedom = covariance.curvature.freedom;
+    if summary.freedom.is_some() && !places.is_empty() && has_unequal_noise(engine, values) {
+        summary.notes.push("standard errors and intervals take one noise for all outputs, and theirs differ; `nll(y, sd)` with a `param` for each `sd` weighs them rightly".into());
+    }
     correlate(covariance, &places, summary);
     // A process's coefficients would have to move with its hyperparameters.
     if model.processes.iter().any(Process::has_labels) {
         return Values::default();
     }
-    let is_determined = !space.is_weight.contains(&true)
-        && summary.estimates.iter().all(|it| it.std_error != Err(Doubt::Undetermined));
-    let directions = covariance.directions(&space.is_weight, is_determined);
+    let open = summary
+        .estimates
+        .iter()
+        .zip(places)
+        .filter(|(it, _)| it.std_error == Err(Doubt::Undetermined));
+    let open: Vec<(usize, f64)> = open
+        .map(|(it, place)| (place, if it.value == 0.0 { 1.0 } else { it.value.abs() }))
+        .collect();
+    let directions = covariance.directions(&space.is_weight, &open);
     let of_parameter = |(name, places): (String, Tensor)| {
         let numbers = directions
             .iter()
@@ -108,6 +117,19 @@ pub fn assess<T: Real>(
             .map(of_parameter)
             .collect(),
     )
+}
+
+fn has_unequal_noise<T: Real>(engine: &mut Engine<T>, values: &[f64]) -> bool {
+    let (terms, program) =
+        (engine.terms(&narrow(values)).unwrap_or_default(), &engine.binding.model.program);
+    let is_telling = |&term: &usize| {
+        engine.binding.counts[term] >= 10
+            && program.terms[term].cells.iter().any(|needed| !needed.is_empty())
+    };
+    let variances = (0..terms.len())
+        .filter(is_telling)
+        .map(|term| terms[term].0 * terms[term].1 / engine.binding.counts[term] as f64);
+    variances.clone().fold(0.0, f64::max) > 9.0 * variances.fold(f64::INFINITY, f64::min)
 }
 
 /// Values that are not determined move together along what the data leaves open, so they correlate too.

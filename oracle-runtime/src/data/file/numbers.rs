@@ -1,0 +1,187 @@
+//! A column of numbers, whose decimals have a point or a comma.
+
+use super::records::text;
+use crate::error::quoted;
+
+const MARKS: [&str; 2] = ["point", "comma"];
+
+/// What is wrong with a cell, and what to do about it.
+pub type Complaint = (String, Option<&'static str>);
+
+#[derive(Default)]
+pub struct Numbers {
+    pub values: Vec<f64>,
+    /// Whether decimals have a comma, once a cell has shown that.
+    pub has_comma: Option<bool>,
+    /// Until then, 1 or 2 in each row whose point or comma may group thousands. Its value takes it for a decimal one.
+    doubts: Vec<u8>,
+    /// The first such cell with each mark.
+    first_doubts: [Option<(usize, String)>; 2],
+}
+
+pub fn is_missing(cell: &str) -> bool {
+    ["", "NA", "N/A", "NaN", "#N/A", "?"].iter().any(|mark| cell.eq_ignore_ascii_case(mark))
+}
+
+/// Whether a cell starts as a number, a date or a limit does, and not as a name or a unit.
+pub fn looks_numeric(cell: &str) -> bool {
+    let rest = cell.trim_start_matches([
+        '-', '\u{2212}', '+', '<', '>', '\u{2264}', '\u{2265}', '~', '=', '.', ',', ' ',
+    ]);
+    let is_unit = rest
+        .strip_prefix("1/")
+        .or(rest.strip_prefix("10^"))
+        .is_some_and(|unit| unit.contains(char::is_alphabetic));
+    rest.starts_with(|c: char| c.is_ascii_digit()) && !is_unit
+        || rest.parse::<f64>().is_ok_and(f64::is_infinite)
+}
+
+/// A cell's number, if it is one with this decimal mark and its thousands are grouped in threes or not at all.
+fn read(cell: &str, has_comma: bool) -> Option<f64> {
+    let [decimal, other] = if has_comma { [',', '.'] } else { ['.', ','] };
+    let (sign, digits) = cell
+        .strip_prefix(['-', '\u{2212}'])
+        .map_or((1.0, cell.strip_prefix('+').unwrap_or(cell)), |rest| (-1.0, rest));
+    let (whole, rest) = digits.split_at(digits.find([decimal, 'e', 'E']).unwrap_or(digits.len()));
+    let groups: Vec<&str> =
+        whole.split([other, ' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '\u{2019}']).collect();
+    let is_grouped = (1..=3).contains(&groups[0].len())
+        && !groups[0].starts_with('0')
+        && groups[1..].iter().all(|group| group.len() == 3);
+    let plain = groups.concat() + &rest.replacen(decimal, ".", 1);
+    let is_sound = (groups.len() == 1 || is_grouped)
+        && !rest.contains(other)
+        && !plain.starts_with(['-', '+']);
+    plain.parse::<f64>().ok().filter(|value| is_sound && !value.is_nan()).map(|value| sign * value)
+}
+
+impl Numbers {
+    pub fn new(has_comma: Option<bool>) -> Numbers {
+        Numbers { has_comma, ..Numbers::default() }
+    }
+
+    #[inline]
+    pub fn push(&mut self, cell: &[u8]) -> Result<(), Complaint> {
+        if let Ok(value) = fast_float2::parse::<f64, _>(cell)
+            && value.is_finite()
+        {
+            let point = || cell.iter().position(|&byte| byte == b'.');
+            let is_plain = match self.has_comma {
+                Some(false) => true,
+                Some(true) => point().is_none(),
+                // What the slow way would find, for the many columns that have three decimals.
+                None => point().is_none_or(|point| {
+                    let is_like_first = self.first_doubts[0].is_some()
+                        && point + 4 == cell.len()
+                        && (1.0..1000.0).contains(&value.abs());
+                    is_like_first.then(|| self.doubt(false)).is_some()
+                }),
+            };
+            if is_plain {
+                self.values.push(value);
+                return Ok(());
+            }
+        }
+        let value = self.decide(&text(cell))?;
+        self.values.push(value);
+        Ok(())
+    }
+
+    fn doubt(&mut self, has_comma: bool) {
+        self.doubts.resize(self.values.len(), 0);
+        self.doubts.push(1 + u8::from(has_comma));
+    }
+
+    fn decide(&mut self, cell: &str) -> Result<f64, Complaint> {
+        if is_missing(cell) {
+            return Ok(f64::NAN);
+        }
+        let value =
+            match (self.has_comma, self.has_comma.and_then(|has_comma| read(cell, has_comma))) {
+                (_, Some(value)) => value,
+                (known, None) => {
+                    match ([false, true].map(|has_comma| read(cell, has_comma)), known) {
+                        ([None, None], _)
+                            if cell.starts_with(['<', '>', '\u{2264}', '\u{2265}']) =>
+                        {
+                            return Err((
+                                format!("{} is a limit, and not a number", quoted(cell)),
+                                Some(
+                                    "write the value to fit to, or empty the cell to leave it out",
+                                ),
+                            ));
+                        }
+                        ([None, None], _) => {
+                            return Err((format!("{} is not a number", quoted(cell)), None));
+                        }
+                        (_, Some(has_comma)) => {
+                            let [own, other] = [!has_comma, has_comma]
+                                .map(|has_comma| MARKS[usize::from(has_comma)]);
+                            return Err((
+                                format!(
+                                    "{} has a decimal {own}, where this column takes a {other}",
+                                    quoted(cell)
+                                ),
+                                None,
+                            ));
+                        }
+                        ([Some(first), Some(second)], None) if first == second => first,
+                        ([Some(with_point), Some(with_comma)], None) => {
+                            let has_comma = cell.contains(',');
+                            self.first_doubts[usize::from(has_comma)]
+                                .get_or_insert((self.values.len(), cell.to_owned()));
+                            self.doubt(has_comma);
+                            if has_comma { with_comma } else { with_point }
+                        }
+                        ([Some(value), None] | [None, Some(value)], None) => {
+                            self.settle(read(cell, true).is_some());
+                            value
+                        }
+                    }
+                }
+            };
+        if value.is_finite() {
+            Ok(value)
+        } else {
+            Err((format!("{} is infinite", quoted(cell)), None))
+        }
+    }
+
+    /// The other mark has grouped thousands.
+    fn settle(&mut self, has_comma: bool) {
+        self.has_comma = Some(has_comma);
+        let grouped = self
+            .values
+            .iter_mut()
+            .zip(std::mem::take(&mut self.doubts))
+            .filter(|(_, doubt)| *doubt == 2 - u8::from(has_comma));
+        grouped.for_each(|(value, _)| *value = (*value * 1000.0).round());
+        self.first_doubts = Default::default();
+    }
+
+    /// `is_decimal` says of the point and of the comma whether the rest of the file makes it a decimal one.
+    /// That never makes the other mark one of thousands. The error has its row.
+    pub fn finish(self, is_decimal: [bool; 2]) -> Result<Vec<f64>, (usize, Complaint)> {
+        let is_mixed = self.first_doubts.iter().all(Option::is_some);
+        let open = (0..2)
+            .rev()
+            .filter(|&mark| is_mixed || !is_decimal[mark])
+            .find_map(|mark| self.first_doubts[mark].as_ref());
+        let Some((row, cell)) = open else { return Ok(self.values) };
+        let why = format!(
+            "{} may be {} or {}, and nothing in its column says which",
+            quoted(cell),
+            cell.replace(',', "."),
+            cell.replace([',', '.'], "")
+        );
+        Err((
+            *row,
+            (
+                why,
+                Some(
+                    "say which mark decimals have: `decimal = \",\";` or `decimal = \".\";` in `train`",
+                ),
+            ),
+        ))
+    }
+}

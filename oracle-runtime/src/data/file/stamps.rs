@@ -1,0 +1,165 @@
+//! A column of timestamps, or of durations such as `26:30:00`.
+
+use jiff::civil::DateTime;
+use jiff::fmt::strtime;
+use jiff::fmt::temporal::Pieces;
+use jiff::tz::Offset;
+
+use super::numbers::{Complaint, is_missing};
+use crate::error::quoted;
+
+/// Each form of a date besides ISO's; for one with two readings, with the day first and with the month first.
+const DATES: [[&str; 2]; 11] = [
+    ["%d.%m.%y"; 2],
+    ["%d.%m.%Y"; 2],
+    ["%d/%m/%y", "%m/%d/%y"],
+    ["%d/%m/%Y", "%m/%d/%Y"],
+    ["%d-%m-%Y", "%m-%d-%Y"],
+    ["%Y/%m/%d"; 2],
+    ["%Y-%m-%d"; 2],
+    ["%d-%b-%y"; 2],
+    ["%d-%b-%Y"; 2],
+    ["%d %b %Y"; 2],
+    ["%b %d, %Y"; 2],
+];
+const CLOCKS: [&str; 5] = [" %H:%M:%S%.f", " %H:%M", " %I:%M:%S%.f %p", " %I:%M %p", ""];
+
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    Duration,
+    Local,
+    WithOffset,
+}
+
+#[derive(Default)]
+pub struct Stamps {
+    /// Microseconds since 1970, with the day first and with the month first, as long as that reading is possible.
+    readings: [Option<Vec<f64>>; 2],
+    kind: Option<Kind>,
+    /// The first cell whose readings differ, with its row.
+    first_doubt: Option<(usize, String)>,
+    /// The forms, with the last that served in front.
+    forms: Vec<[String; 2]>,
+}
+
+fn micros(civil: DateTime, offset: Offset) -> Option<f64> {
+    offset
+        .to_timestamp(civil)
+        .ok()
+        .filter(|_| civil.year() >= 1000)
+        .map(|instant| instant.as_microsecond() as f64)
+}
+
+fn duration(cell: &str) -> Option<f64> {
+    let parts: Vec<f64> = cell
+        .split(':')
+        .map(|part| part.replace(',', ".").parse().ok().filter(|&part: &f64| part >= 0.0))
+        .collect::<Option<_>>()?;
+    let [hours, minutes @ ..60.0, seconds @ ..60.0] = parts[..] else { return None };
+    (hours < 1e9 && !cell.starts_with('-'))
+        .then_some(1e6 * (3600.0 * hours + 60.0 * minutes + seconds))
+}
+
+impl Stamps {
+    /// For a column that has had this many empty cells.
+    pub fn new(rows: usize, day_first: Option<bool>) -> Stamps {
+        let forms = DATES
+            .iter()
+            .flat_map(|date| CLOCKS.map(|clock| date.map(|date| format!("{date}{clock}"))));
+        let readings = [true, false]
+            .map(|own| day_first.is_none_or(|wanted| wanted == own).then(|| vec![f64::NAN; rows]));
+        Stamps { readings, forms: forms.collect(), ..Stamps::default() }
+    }
+
+    fn read(&mut self, cell: &str) -> Option<(Kind, [Option<f64>; 2])> {
+        if let Ok(pieces) = Pieces::parse(cell) {
+            let (civil, offset) = (
+                pieces.date().to_datetime(pieces.time().unwrap_or_default()),
+                pieces.to_numeric_offset(),
+            );
+            return Some((
+                if offset.is_some() { Kind::WithOffset } else { Kind::Local },
+                [micros(civil, offset.unwrap_or(Offset::UTC)); 2],
+            ));
+        }
+        let (cell, kind) =
+            cell.strip_suffix(" UTC").map_or((cell, Kind::Local), |cell| (cell, Kind::WithOffset));
+        let parse = |form: &String| {
+            micros(strtime::parse(form, cell).ok()?.to_datetime().ok()?, Offset::UTC)
+        };
+        let found = self
+            .forms
+            .iter()
+            .map(|form| form.each_ref().map(parse))
+            .enumerate()
+            .find(|(_, readings)| *readings != [None; 2]);
+        let Some((place, readings)) = found else {
+            return duration(cell).map(|micros| (Kind::Duration, [Some(micros); 2]));
+        };
+        self.forms[..=place].rotate_right(1);
+        Some((kind, readings))
+    }
+
+    pub fn push(&mut self, cell: &str) -> Result<(), Complaint> {
+        let fault = |why: &str, help| Err((format!("{} {why}", quoted(cell)), help));
+        let (kind, found) = match self.read(cell) {
+            _ if is_missing(cell) => (self.kind, [Some(f64::NAN); 2]),
+            Some((kind, _)) if self.kind.is_some_and(|known| known != kind) => {
+                return fault(
+                    "is of another kind than the times above it",
+                    Some("give all a date or none, and all an offset from UTC or none"),
+                );
+            }
+            Some((kind, found)) => (Some(kind), found),
+            None => {
+                return fault(
+                    "is neither a number nor a time",
+                    Some(
+                        "write it as 2026-03-31 14:05:00, as 31.03.2026 14:05, or as hours:minutes:seconds",
+                    ),
+                );
+            }
+        };
+        self.kind = kind;
+        for (reading, found) in self.readings.iter_mut().zip(found) {
+            *reading = reading.take().zip(found).map(|(mut values, found)| {
+                values.push(found);
+                values
+            });
+        }
+        match &self.readings {
+            [None, None] => {
+                return fault("has its day and its month the other way round than the rest", None);
+            }
+            [Some(values), Some(_)] if found[0] != found[1] && !is_missing(cell) => {
+                self.first_doubt.get_or_insert_with(|| (values.len() - 1, cell.to_owned()));
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// The microseconds, and whether they count from 1970. The error has its row.
+    pub fn finish(self) -> Result<(Vec<f64>, bool), (usize, Complaint)> {
+        match (self.readings, self.first_doubt) {
+            ([Some(_), Some(_)], Some((row, cell))) => {
+                let why = format!(
+                    "{} may have its day or its month first, and nothing in its column says which",
+                    quoted(&cell)
+                );
+                Err((
+                    row,
+                    (
+                        why,
+                        Some(
+                            "say which: `dates = day_first;` or `dates = month_first;` in `train`",
+                        ),
+                    ),
+                ))
+            }
+            ([first, second], _) => {
+                Ok((first.or(second).unwrap_or_default(), self.kind != Some(Kind::Duration)))
+            }
+        }
+    }
+}
