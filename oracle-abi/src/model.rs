@@ -308,7 +308,7 @@ pub struct Time {
     pub name: String,
     pub clock: Clock,
     /// The seconds in one unit, for timestamps.
-    pub unit: f64,
+    pub unit: Option<f64>,
     /// When each experiment starts, if not at its first row.
     pub start: Option<f64>,
 }

@@ -104,16 +104,20 @@ impl<'a> Checker<'a> {
         if let Some(first) = &self.model.time {
             return fault(name.span, format!("the model already has a time, `{}`", first.name));
         }
-        let unit = time.unit.as_ref().map_or(Ok(1.0), |unit| {
-            let known =
-                UNITS.iter().find(|(name, _)| *name == unit.text).map(|&(_, seconds)| seconds);
-            let names = UNITS.map(|(name, _)| name);
-            known.ok_or_else(|| {
-                Diagnostic::new(unit.span, format!("there is no unit `{}`", unit.text))
-                    .help(format!("there are {}", crate::diagnostic::listed(names.iter())))
-                    .suggest(&unit.text, names)
+        let unit = time
+            .unit
+            .as_ref()
+            .map(|unit| {
+                let known =
+                    UNITS.iter().find(|(name, _)| *name == unit.text).map(|&(_, seconds)| seconds);
+                let names = UNITS.map(|(name, _)| name);
+                known.ok_or_else(|| {
+                    Diagnostic::new(unit.span, format!("there is no unit `{}`", unit.text))
+                        .help(format!("there are {}", crate::diagnostic::listed(names.iter())))
+                        .suggest(&unit.text, names)
+                })
             })
-        })?;
+            .transpose()?;
         let clock = match (&time.period, &time.headers) {
             (Some(period), Some(_)) => {
                 return fault(

@@ -5,6 +5,8 @@ use std::ops::Range;
 use oracle_abi::{Clock, Column, Feed, Flow, InputKind, Model, Precision};
 
 use super::Dataset;
+use crate::kernels::widely;
+use crate::real::all_finite;
 use crate::{Error, Result};
 
 pub fn column(model: &Model, wanted: Column) -> usize {
@@ -127,6 +129,9 @@ pub fn complete(model: &Model, data: Dataset) -> Result<(Dataset, Vec<String>)> 
 
 /// Brings each experiment's rows together and, if asked, into the order of time.
 fn in_order(data: Dataset, by_time: bool) -> Result<Dataset> {
+    if !by_time && data.experiments.codes.is_sorted() {
+        return Ok(data);
+    }
     let mut rows = data.rows_where(|_| true);
     let experiment = |row: &u32| data.experiments.codes[*row as usize];
     rows.sort_by_key(experiment);
@@ -242,11 +247,19 @@ fn complete_rows(model: &Model, data: Dataset) -> Result<(Dataset, Vec<String>)>
         .iter()
         .zip(&data.sheet.columns)
         .filter(|(column, _)| matches!(column, Column::Input { .. }));
-    for values in inputs.map(|(_, values)| values).chain([&data.sheet.time]) {
+    for values in inputs.map(|(_, values)| values).chain([&data.sheet.time]).filter(|values| {
+        !widely(
+            #[inline(always)]
+            || all_finite(values),
+        )
+    }) {
         complete
             .iter_mut()
             .zip(values.iter())
             .for_each(|(complete, value)| *complete &= !value.is_nan());
+    }
+    if !complete.contains(&false) && data.lines.is_sorted() {
+        return Ok((data, Vec::new()));
     }
     let [mut kept, mut dropped] =
         [true, false].map(|wanted| data.rows_where(|row| complete[row] == wanted));

@@ -1,6 +1,9 @@
 //! Columns of text: experiments, groups and classes.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
+
+use unicode_normalization::UnicodeNormalization;
 
 /// The sorted labels of each `class` input and output, by its name.
 pub type Classes = BTreeMap<String, Vec<String>>;
@@ -18,9 +21,14 @@ pub struct LabelsBuilder {
     known: HashMap<String, u32>,
 }
 
+/// Some systems write an accent as a character of its own.
+pub fn composed(label: &str) -> Cow<'_, str> {
+    if label.is_ascii() { label.into() } else { label.nfc().collect::<String>().into() }
+}
+
 impl LabelsBuilder {
     pub fn push(&mut self, label: &str) {
-        let Labels { names, codes } = &mut self.labels;
+        let (Labels { names, codes }, label) = (&mut self.labels, &*composed(label));
         let repeated = codes.last().filter(|&&code| names[code as usize] == label);
         let code = repeated.or_else(|| self.known.get(label)).copied().unwrap_or_else(|| {
             self.known.insert(label.to_owned(), names.len() as u32);
@@ -87,5 +95,8 @@ pub fn sorted<'a>(labels: impl Iterator<Item = &'a String>) -> Vec<String> {
 /// The place of a label among sorted classes.
 pub fn class_of(label: &str, classes: &[String]) -> Option<usize> {
     let same_number = |value| classes.iter().position(|class| number(class) == Some(value));
-    classes.iter().position(|class| class == label).or_else(|| number(label).and_then(same_number))
+    classes
+        .iter()
+        .position(|class| composed(class) == label)
+        .or_else(|| number(label).and_then(same_number))
 }

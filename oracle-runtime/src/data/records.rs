@@ -14,6 +14,9 @@ use super::{Classes, Dataset, Labels, Sheet, Table, fill, groupings};
 use crate::error::{listed, quoted};
 use crate::{Error, Result};
 
+/// The years 1982 to 2064, as a spreadsheet counts them.
+const SERIAL_DAYS: std::ops::Range<f64> = 30_000.0..60_000.0;
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
     Training,
@@ -149,6 +152,16 @@ pub fn load_lines(
         let mut times = std::mem::take(
             &mut reader.reading.extract.numbers[request.fields[field].columns.start],
         );
+        let is_serial = |time: &f64| time.is_nan() || SERIAL_DAYS.contains(time);
+        if reader.reading.extract.times == Times::Numbers
+            && model.time.as_ref().is_some_and(|time| time.unit.is_some())
+            && times.iter().all(is_serial)
+        {
+            let why = "these times may be a spreadsheet's dates, counted in days from 1900";
+            return Err(reader.fault(0, &request.fields[field], why).help(
+                "save them as dates; or if they are plain numbers, leave out the unit of `time`",
+            ));
+        }
         epoch = count_time(model, &mut times, reader.reading.extract.times, &experiments, named);
         sheet.time = times.into();
     }
@@ -197,7 +210,7 @@ fn count_time(
         .then(|| model.settings.epoch.unwrap_or(starts[0]))
         .filter(|epoch| epoch.is_finite());
     times.iter_mut().zip(&experiments.codes).for_each(|(own, &code)| {
-        *own = (*own - epoch.unwrap_or(starts[code as usize])) / (1e6 * time.unit)
+        *own = (*own - epoch.unwrap_or(starts[code as usize])) / (1e6 * time.unit.unwrap_or(1.0))
     });
     epoch
 }
@@ -235,9 +248,8 @@ impl Reader<'_> {
                 }
                 _ => match extract.numbers[field.columns.clone()]
                     .iter()
-                    .flatten()
-                    .filter(|value| value.is_nan())
-                    .count()
+                    .map(|column| column.iter().filter(|value| value.is_nan()).count())
+                    .sum::<usize>()
                 {
                     0 => String::new(),
                     missing => format!(", {missing} missing"),

@@ -1,5 +1,6 @@
 //! Learned values by name, and their place in the vector that optimisers move.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::ops::Range;
 
@@ -7,6 +8,7 @@ use oracle_abi::{Method, Model};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::data::composed;
 use crate::engine::Binding;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -116,8 +118,8 @@ impl Values {
         let mut unseen = Vec::new();
         for parameter in &binding.model.parameters {
             let Some(tensor) = self.get(&parameter.name) else { continue };
-            let labels = tensor.groups.iter().flatten().map(String::as_str);
-            let known: HashMap<&str, &[f64]> =
+            let labels = tensor.groups.iter().flatten().map(|label| composed(label));
+            let known: HashMap<Cow<str>, &[f64]> =
                 labels.zip(tensor.numbers.chunks(tensor.width())).collect();
             let mean: Vec<f64> = tensor
                 .mean()

@@ -47,9 +47,8 @@ fn has_no_number(record: &ByteRecord) -> bool {
     record.iter().all(|cell| !looks_numeric(&text(cell)))
 }
 
-fn is_summary(record: &ByteRecord) -> bool {
-    let first =
-        record.iter().map(<[u8]>::trim_ascii).find(|cell| !cell.is_empty()).unwrap_or_default();
+fn is_summary<'c>(cells: impl Iterator<Item = &'c [u8]>) -> bool {
+    let first = cells.map(<[u8]>::trim_ascii).find(|cell| !cell.is_empty()).unwrap_or_default();
     let word = first.strip_suffix(b":").unwrap_or(first);
     word.first().is_some_and(u8::is_ascii_alphabetic)
         && SUMMARIES.iter().any(|summary| word.eq_ignore_ascii_case(summary.as_bytes()))
@@ -67,10 +66,21 @@ fn read(
     let (mut skipped, mut footer, mut sums) =
         (Vec::<(u32, &str)>::new(), None::<Error>, Vec::<(u32, ByteRecord)>::new());
     let mut has_summary_labels = false;
-    while records
-        .advance()
-        .map_err(|why| Error::new(format!("cannot read {}: {why}", origin.name)))?
-    {
+    loop {
+        if footer.is_none() && sums.is_empty() && !collector.is_empty() {
+            let take = |bytes: &[u8], line: u64| {
+                let may_sum = !has_summary_labels
+                    && !bytes[0].is_ascii_digit()
+                    && is_summary(bytes.split(|&byte| byte == layout.separator));
+                !may_sum
+                    && u32::try_from(line)
+                        .is_ok_and(|line| collector.push_plain(bytes, layout.separator, line))
+            };
+            records.offer(take).map_err(|why| unreadable(&origin.name, why))?;
+        }
+        if !records.advance().map_err(|why| unreadable(&origin.name, why))? {
+            break;
+        }
         let (record, line) = (
             &records.record,
             u32::try_from(records.line)
@@ -84,7 +94,7 @@ fn read(
                 && memchr::memchr_iter(layout.separator, part).count() + 1 >= named
                 && part.iter().any(u8::is_ascii_digit)
         };
-        if records.inner_lines > 0
+        if records.is_long
             && record.iter().any(|cell| cell.split(|&byte| byte == b'\n').skip(1).any(is_row))
         {
             return Err(origin
@@ -95,11 +105,11 @@ fn read(
         let is_uneven = record.len() < named
             || record.len() > named
                 && record.iter().skip(headers.len()).any(|cell| !cell.trim_ascii().is_empty());
-        if !is_uneven && !has_summary_labels && is_summary(record) && !collector.is_empty() {
+        if !is_uneven && !has_summary_labels && is_summary(record.iter()) && !collector.is_empty() {
             sums.push((line, record.clone()));
             continue;
         }
-        has_summary_labels |= collector.is_empty() && is_summary(record);
+        has_summary_labels |= collector.is_empty() && is_summary(record.iter());
         let fault = match is_uneven {
             true => Some(origin.fault(line, format!("the header has {} cells, and this row has {}", headers.len(), record.len())).help("give every row all its cells, and put a cell in quotes if it holds the separator")),
             false if footer.is_none() && sums.is_empty() => collector.push(record, line, records.follows_gap).err(),

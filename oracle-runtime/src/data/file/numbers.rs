@@ -55,12 +55,47 @@ fn read(cell: &str, has_comma: bool) -> Option<f64> {
     plain.parse::<f64>().ok().filter(|value| is_sound && !value.is_nan()).map(|value| sign * value)
 }
 
+/// A number of up to 15 digits without an exponent, and its length. Both its digits and their power of ten are
+/// exact, so their quotient is rounded rightly.
+#[inline(always)]
+fn short_decimal(text: &[u8], mark: u8, end: u8) -> Option<(f64, usize)> {
+    const TENS: [f64; 16] =
+        [1.0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
+    let start = usize::from(text.first() == Some(&b'-'));
+    let (mut digits, mut at) = (0i64, start);
+    let mut run = |at: &mut usize| {
+        while let Some(digit @ ..10) = text.get(*at).map(|byte| byte.wrapping_sub(b'0')) {
+            (digits, *at) = (digits.wrapping_mul(10).wrapping_add(digit.into()), *at + 1);
+        }
+    };
+    run(&mut at);
+    let whole = at;
+    at += usize::from(text.get(at) == Some(&mark));
+    let first_decimal = at;
+    run(&mut at);
+    let decimals = at - first_decimal;
+    let is_short =
+        (1..TENS.len()).contains(&(whole - start + decimals)) && text.get(at) == Some(&end);
+    is_short.then(|| (digits as f64 / TENS[decimals] * if start == 1 { -1.0 } else { 1.0 }, at))
+}
+
 impl Numbers {
     pub fn new(has_comma: Option<bool>) -> Numbers {
         Numbers { has_comma, ..Numbers::default() }
     }
 
-    #[inline]
+    /// Takes the number that `text` starts with, if `end` follows it and it raises no question. Returns its length.
+    #[inline(always)]
+    pub fn push_leading(&mut self, text: &[u8], [separator, end]: [u8; 2]) -> Option<usize> {
+        let (value, length) = short_decimal(
+            text,
+            Some(if self.has_comma? { b',' } else { b'.' }).filter(|&mark| mark != separator)?,
+            end,
+        )?;
+        self.values.push(value);
+        Some(length)
+    }
+
     pub fn push(&mut self, cell: &[u8]) -> Result<(), Complaint> {
         if let Ok(value) = fast_float2::parse::<f64, _>(cell)
             && value.is_finite()

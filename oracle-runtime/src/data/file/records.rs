@@ -1,10 +1,13 @@
 //! Separated text as records, each with the line on which it starts.
 
-use std::io::{self, Chain, Read};
+use std::io::{self, BufRead, BufReader, Read};
 
-use csv::{ByteRecord, Reader, ReaderBuilder, Terminator};
+use csv::ByteRecord;
+use csv_core::ReadFieldResult;
 
-/// Turns every line ending into a line feed, which is all that the reader counts.
+const LONGEST_LINE: u64 = 64 << 20;
+
+/// Turns every line ending into a line feed.
 struct Feeds<R> {
     inner: R,
     follows_return: bool,
@@ -34,54 +37,114 @@ impl<R: Read> Read for Feeds<R> {
 }
 
 pub struct Records<R> {
-    reader: Reader<Chain<Feeds<R>, &'static [u8]>>,
+    source: BufReader<Feeds<R>>,
+    separator: u8,
+    /// The line that was read last, with its line feed; and how many have been.
+    raw: Vec<u8>,
+    lines: u64,
+    /// For lines with quotes.
+    reader: csv_core::Reader,
     pub record: ByteRecord,
     pub line: u64,
-    /// The line feeds inside its quotes.
-    pub inner_lines: u64,
+    /// Whether it has line feeds inside its quotes.
+    pub is_long: bool,
     /// Whether a row of empty cells came just before it.
     pub follows_gap: bool,
 }
 
 impl<R: Read> Records<R> {
-    pub fn new(source: R, delimiter: u8) -> Self {
-        let source = Feeds { inner: source, follows_return: false }.chain(&b"\n"[..]);
-        let mut builder = ReaderBuilder::new();
-        builder
-            .has_headers(false)
-            .flexible(true)
-            .delimiter(delimiter)
-            .terminator(Terminator::Any(b'\n'))
-            .buffer_capacity(1 << 16);
+    pub fn new(source: R, separator: u8) -> Self {
         Records {
-            reader: builder.from_reader(source),
+            source: BufReader::with_capacity(
+                1 << 16,
+                Feeds { inner: source, follows_return: false },
+            ),
+            separator,
+            raw: Vec::new(),
+            lines: 0,
+            reader: csv_core::ReaderBuilder::new().delimiter(separator).build(),
             record: ByteRecord::new(),
             line: 0,
-            inner_lines: 0,
+            is_long: false,
             follows_gap: false,
         }
     }
 
-    /// Moves on to the next record that is not blank.
-    pub fn advance(&mut self) -> csv::Result<bool> {
-        self.follows_gap = false;
-        loop {
-            let before = self.reader.position().line();
-            if !self.reader.read_byte_record(&mut self.record)? {
-                return Ok(false);
+    fn next_line(&mut self) -> io::Result<bool> {
+        self.raw.clear();
+        let length = self.source.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut self.raw)?;
+        if length as u64 == LONGEST_LINE {
+            return Err(io::Error::other(format!(
+                "line {} is longer than {} MB",
+                self.lines + 1,
+                LONGEST_LINE >> 20
+            )));
+        }
+        self.raw.extend((self.raw.last() != Some(&b'\n')).then_some(b'\n'));
+        self.lines += 1;
+        Ok(length > 0)
+    }
+
+    /// Gives `take` the lines ahead that have no quote, with their numbers, until it declines one. That is
+    /// far quicker than a record for each.
+    pub fn offer(&mut self, mut take: impl FnMut(&[u8], u64) -> bool) -> io::Result<()> {
+        let ahead = self.source.fill_buf()?;
+        let mut start = 0;
+        for end in memchr::memchr2_iter(b'\n', b'"', ahead) {
+            if ahead[end] == b'"' || !take(&ahead[start..=end], self.lines + 1) {
+                break;
             }
-            // The reader places a record before the blank lines above it, so its start follows from its end.
-            let after = self.reader.position().line();
-            self.inner_lines = if after > before + 1 {
-                memchr::memchr_iter(b'\n', self.record.as_slice()).count() as u64
+            (start, self.lines) = (end + 1, self.lines + 1);
+        }
+        self.source.consume(start);
+        Ok(())
+    }
+
+    /// Moves on to the next record that is not blank.
+    pub fn advance(&mut self) -> io::Result<bool> {
+        self.follows_gap = false;
+        while self.next_line()? {
+            self.line = self.lines;
+            self.record.clear();
+            if self.raw.contains(&b'"') {
+                self.unquote()?;
             } else {
-                0
-            };
-            self.line = (after - 1).saturating_sub(self.inner_lines).max(before);
+                self.raw[..self.raw.len() - 1]
+                    .split(|&byte| byte == self.separator)
+                    .for_each(|cell| self.record.push_field(cell));
+            }
+            self.is_long = self.lines > self.line;
             if self.record.iter().any(|cell| !cell.trim_ascii().is_empty()) {
                 return Ok(true);
             }
             self.follows_gap |= self.record.len() > 1;
+        }
+        Ok(false)
+    }
+
+    fn unquote(&mut self) -> io::Result<()> {
+        let (mut cell, mut piece, mut start) = (Vec::new(), [0; 256], 0);
+        self.reader.reset();
+        loop {
+            if start == self.raw.len() {
+                start = 0;
+                if !self.next_line()? || cell.len() as u64 > LONGEST_LINE {
+                    return Err(io::Error::other(format!(
+                        "a quote opens in line {} and never closes",
+                        self.line
+                    )));
+                }
+            }
+            let (result, read, written) = self.reader.read_field(&self.raw[start..], &mut piece);
+            start += read;
+            cell.extend_from_slice(&piece[..written]);
+            if let ReadFieldResult::Field { record_end } = result {
+                self.record.push_field(&cell);
+                cell.clear();
+                if record_end {
+                    return Ok(());
+                }
+            }
         }
     }
 }
