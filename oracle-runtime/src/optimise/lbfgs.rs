@@ -64,10 +64,9 @@ pub fn minimise(
                     .max(metric.get(place).map_or(0.0, |old: &f64| 1e-2 * old.sqrt()))
             };
             let mut sizes: Vec<f64> = point.values.iter().enumerate().map(size).collect();
-            if (is_stuck || always_measures)
-                && !measure_sizes(objective, space, &point, &mut sizes)
-                && is_stuck
-            {
+            let has_changed = (is_stuck || always_measures)
+                && measure_sizes(objective, space, &point, &mut sizes);
+            if is_stuck && !has_changed {
                 return Ending::Converged;
             }
             (at_restart, is_measured) = (point.objective, is_stuck);

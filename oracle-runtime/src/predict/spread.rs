@@ -49,7 +49,7 @@ pub fn mean_of(
         .collect();
     let mut votes = plain_mean(voters, |parameters, scales| {
         let mut columns = predict(parameters, scales)?;
-        for logits in classes.iter().cloned() {
+        for logits in &classes {
             for row in 0..columns[0].len() {
                 let shares = probabilities(&columns[logits.clone()], row);
                 columns[logits.clone()]

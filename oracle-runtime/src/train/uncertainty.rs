@@ -26,10 +26,8 @@ pub fn assess<T: Real>(
 ) -> Values {
     let (model, space) = (engine.binding.model, starts::space(&engine.binding, values));
     let is_squares = model.program.squares.is_some() && model.program.likelihood.is_none();
-    if values.is_empty()
-        || !space.is_weight.contains(&false)
-            && !(is_squares && settled && values.len() <= MOST_WEIGHTS)
-    {
+    let is_linearised = is_squares && settled && values.len() <= MOST_WEIGHTS;
+    if values.is_empty() || !(space.is_weight.contains(&false) || is_linearised) {
         return Values::default();
     }
     let is_free: Vec<bool> =
