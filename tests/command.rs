@@ -143,3 +143,48 @@ fn an_interrupt_saves_the_fit_so_far() {
         ) > 1.0
     );
 }
+
+#[test]
+fn check_tells_how_the_data_was_read() {
+    let folder = folder(MODEL, "Lab sheet\nX;y\n1,5;3\n2;NA\n");
+    let told = stdout(folder.path(), &["check", "model.orc"]);
+    for fact in ["semicolons", "decimal commas", "headers in line 2", "column `X`", "1 missing"] {
+        assert!(told.contains(fact), "{told}");
+    }
+}
+
+/// What a shell's command, in which `$0` is `orc`, prints on both streams.
+#[cfg(unix)]
+fn shell(folder: &TempDir, command: &str) -> [String; 2] {
+    let mut shell = std::process::Command::new("sh");
+    let output = shell
+        .current_dir(folder)
+        .args(["-c", command, env!("CARGO_BIN_EXE_orc")])
+        .output()
+        .unwrap();
+    [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap())
+}
+
+#[cfg(unix)]
+#[test]
+fn data_comes_through_a_pipe_and_a_closed_one_ends_quietly() {
+    let folder = folder(MODEL, &format!("x,y\n{}", "1,3\n".repeat(100_000)));
+    stdout(folder.path(), &["train", "model.orc"]);
+    assert_eq!(
+        shell(&folder, "cat data.csv | \"$0\" predict model.fit --data - | head -1"),
+        ["y\n", ""]
+    );
+}
+
+#[cfg(unix)]
+#[test]
+fn a_write_that_fails_leaves_the_old_fit() {
+    let folder = folder(MODEL, DATA);
+    stdout(folder.path(), &["train", "model.orc"]);
+    let old = fs::read(folder.path().join("model.fit")).unwrap();
+    let [_, told] =
+        shell(&folder, "trap '' XFSZ; ulimit -f 1; \"$0\" train model.orc --set power=2");
+    assert!(told.contains("cannot write"), "{told}");
+    assert!(fs::read(folder.path().join("model.fit")).unwrap() == old);
+    assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 3);
+}

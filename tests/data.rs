@@ -1,4 +1,4 @@
-//! Tables as people save them.
+//! From cells to what a model reads.
 
 mod common;
 
@@ -27,13 +27,12 @@ fn every_form_of_a_file_gives_the_same_result() {
 #[test]
 fn a_fault_names_its_line_and_cause() {
     let cases = [
-        (STATIC, "x,y\r\n\r\n1,1\r\n2,<0.05\r\n", "line 4: column `y`: `<0.05` is not a number"),
+        (STATIC, "x,y\r\n\r\n1,1\r\n2,<0.05\r\n", "line 4: column `y`: `<0.05` is a limit"),
         (STATIC, "x,y\r1,1\r\r1e999,2\r", "line 4: column `x`: `1e999` is infinite"),
         (STATIC, "x,y,note\n1,1,\"a\nb\"\n2,no,\n", "line 4: column `y`"),
         (STATIC, "x,y\n1,5,2\n", "line 2: the header has 2 cells, and this row has 3"),
         (STATIC, "x,y\n1,2\n3\n", "line 3: the header has 2 cells, and this row has 1"),
         (STATIC, "x,y,x\n1,2,3\n", "has the column `x` twice"),
-        (STATIC, "x;y\n1;2\n", "separated by commas or tabs"),
         (STATIC, "x,y\n", "has no rows"),
         (STATIC, "x,y\n1,\n", "no measurement to train on"),
         (STATIC, "x,y\n,1\n", "lacks an input"),

@@ -38,6 +38,10 @@ impl LabelsBuilder {
         codes.push(code);
     }
 
+    pub fn extend(&mut self, other: &Labels) {
+        (0..other.codes.len()).for_each(|row| self.push(other.of(row)));
+    }
+
     pub fn finish(self) -> Labels {
         self.labels
     }
@@ -54,7 +58,7 @@ impl Labels {
             known: self.names.iter().cloned().zip(0..).collect(),
             labels: std::mem::take(self),
         };
-        (0..other.codes.len()).for_each(|row| builder.push(other.of(row)));
+        builder.extend(other);
         *self = builder.finish();
     }
 

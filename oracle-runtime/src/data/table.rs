@@ -208,6 +208,7 @@ impl Table {
                 numbers
                     .push(name.as_bytes())
                     .or_else(|why| if is_unit(code) { numbers.push(b"") } else { Err(why) })
+                    .map(drop)
             }) {
                 Ok(()) => Cells::Numbers(
                     codes.iter().map(|&code| numbers.values[code as usize]).collect(),

@@ -7,7 +7,7 @@ use csv::ByteRecord;
 use super::numbers::looks_numeric;
 use super::records::{Records, text};
 use super::{Layout, Text, is_missing, unreadable};
-use crate::data::extract::{Collector, Extract};
+use crate::data::extract::{Collector, Extract, Lines};
 use crate::data::table::Origin;
 use crate::{Error, Result};
 
@@ -36,10 +36,17 @@ impl Text {
         collector: Collector,
     ) -> Result<Extract> {
         let collector = collector.of_file(self.is_workbook, layout.separator);
-        let Some(file) = &self.file else { return read(&self.head[..], layout, origin, collector) };
+        let Some(file) = &self.file else {
+            return read(
+                Records::new(&self.head[..], self.head.len(), layout.separator),
+                layout,
+                origin,
+                collector,
+            );
+        };
         let mut file = file.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
         file.rewind().map_err(|why| unreadable(&origin.name, why))?;
-        read(&mut *file, layout, origin, collector)
+        read(Records::new(&mut *file, self.head.len(), layout.separator), layout, origin, collector)
     }
 }
 
@@ -55,12 +62,12 @@ fn is_summary<'c>(cells: impl Iterator<Item = &'c [u8]>) -> bool {
 }
 
 fn read(
-    source: impl Read,
+    mut records: Records<impl Read>,
     layout: &Layout,
     origin: &Origin,
     mut collector: Collector,
 ) -> Result<Extract> {
-    let (headers, mut records) = (&layout.headers, Records::new(source, layout.separator));
+    let headers = &layout.headers;
     let named = headers.iter().rposition(|header| !header.is_empty()).map_or(0, |last| last + 1);
     // Rows that are no data may end a file. The fault of the first holds if data follows after all.
     let (mut skipped, mut footer, mut sums) =
@@ -68,13 +75,16 @@ fn read(
     let mut has_summary_labels = false;
     loop {
         if footer.is_none() && sums.is_empty() && !collector.is_empty() {
-            let take = |bytes: &[u8], line: u64| {
-                let may_sum = !has_summary_labels
-                    && !bytes[0].is_ascii_digit()
-                    && is_summary(bytes.split(|&byte| byte == layout.separator));
-                !may_sum
-                    && u32::try_from(line)
-                        .is_ok_and(|line| collector.push_plain(bytes, layout.separator, line))
+            let separator = layout.separator;
+            let is_suspect = &|rest: &[u8]| {
+                !has_summary_labels
+                    && is_summary(rest.split(|&byte| byte == separator || byte == b'\n'))
+            };
+            let take = |text: &[u8], first: u64| match u32::try_from(first + text.len() as u64) {
+                Ok(_) => {
+                    collector.push_lines(Lines { text, separator, first: first as u32, is_suspect })
+                }
+                Err(_) => (0, 0),
             };
             records.offer(take).map_err(|why| unreadable(&origin.name, why))?;
         }

@@ -48,7 +48,11 @@ impl Text {
             declared.map_or(SEPARATORS.map(|(byte, _)| byte).to_vec(), |byte| vec![byte])
         {
             let (mut records, mut rows) = (
-                Records::new(&self.head[..self.head.len().min(super::HEAD as usize)], separator),
+                Records::new(
+                    &self.head[..self.head.len().min(super::HEAD as usize)],
+                    1 << 14,
+                    separator,
+                ),
                 Vec::new(),
             );
             while rows.len() < MOST_TITLE_ROWS && records.advance().unwrap_or(false) {

@@ -55,28 +55,37 @@ fn read(cell: &str, has_comma: bool) -> Option<f64> {
     plain.parse::<f64>().ok().filter(|value| is_sound && !value.is_nan()).map(|value| sign * value)
 }
 
-/// A number of up to 15 digits without an exponent, and its length. Both its digits and their power of ten are
-/// exact, so their quotient is rounded rightly.
+/// The value of the digits that `text` starts with, up to eight of them, and how many they are. It needs no
+/// branch, where their count would defy prediction.
 #[inline(always)]
-fn short_decimal(text: &[u8], mark: u8, end: u8) -> Option<(f64, usize)> {
-    const TENS: [f64; 16] =
-        [1.0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
-    let start = usize::from(text.first() == Some(&b'-'));
-    let (mut digits, mut at) = (0i64, start);
-    let mut run = |at: &mut usize| {
-        while let Some(digit @ ..10) = text.get(*at).map(|byte| byte.wrapping_sub(b'0')) {
-            (digits, *at) = (digits.wrapping_mul(10).wrapping_add(digit.into()), *at + 1);
-        }
-    };
-    run(&mut at);
-    let whole = at;
-    at += usize::from(text.get(at) == Some(&mark));
-    let first_decimal = at;
-    run(&mut at);
-    let decimals = at - first_decimal;
-    let is_short =
-        (1..TENS.len()).contains(&(whole - start + decimals)) && text.get(at) == Some(&end);
-    is_short.then(|| (digits as f64 / TENS[decimals] * if start == 1 { -1.0 } else { 1.0 }, at))
+fn leading_digits(text: &[u8]) -> Option<(u64, usize)> {
+    const EACH: u64 = u64::MAX / 255;
+    let digits = u64::from_le_bytes(*text.first_chunk()?) ^ (EACH * u64::from(b'0'));
+    let above_nine = (digits.wrapping_add(EACH * (127 - 9)) | digits) & (EACH * 128);
+    let count = above_nine.trailing_zeros() / 8;
+    // Neighbours merge into pairs, then into fours, and then into one.
+    let ones = digits.unbounded_shl(64 - 8 * count);
+    let pairs = (ones.wrapping_mul(1 + (10 << 8)) >> 8) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs.wrapping_mul(1 + (100 << 16)) >> 16) & 0x0000_ffff_0000_ffff;
+    Some((fours.wrapping_mul(1 + (10_000 << 32)) >> 32, count as usize))
+}
+
+/// A number of up to 15 digits without an exponent, and what follows its `end`. Both its digits and their power
+/// of ten are exact, so their quotient is rounded rightly.
+#[inline(always)]
+fn short_decimal(text: &[u8], mark: Option<u8>, end: u8) -> Option<(f64, &[u8])> {
+    const TENS: [i64; 9] = [1, 10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000];
+    let is_negative = *text.first()? == b'-';
+    let text = &text[usize::from(is_negative)..];
+    let (whole, places) = leading_digits(text)?;
+    let (mut rest, mut fraction, mut decimals) = (&text[places..], 0, 0);
+    if Some(*rest.first()?) == mark {
+        (fraction, decimals) = leading_digits(&rest[1..])?;
+        rest = &rest[1 + decimals..];
+    }
+    let rest = rest.strip_prefix(&[end]).filter(|_| (1..16).contains(&(places + decimals)))?;
+    let size = (whole as i64 * TENS[decimals] + fraction as i64) as f64 / TENS[decimals] as f64;
+    Some((f64::from_bits(size.to_bits() | u64::from(is_negative) << 63), rest))
 }
 
 impl Numbers {
@@ -84,19 +93,36 @@ impl Numbers {
         Numbers { has_comma, ..Numbers::default() }
     }
 
-    /// Takes the number that `text` starts with, if `end` follows it and it raises no question. Returns its length.
+    /// Takes the number that `text` starts with, if `end` follows it and it raises no question. Returns what
+    /// follows that.
     #[inline(always)]
-    pub fn push_leading(&mut self, text: &[u8], [separator, end]: [u8; 2]) -> Option<usize> {
-        let (value, length) = short_decimal(
-            text,
-            Some(if self.has_comma? { b',' } else { b'.' }).filter(|&mark| mark != separator)?,
-            end,
-        )?;
+    pub fn push_leading<'t>(&mut self, text: &'t [u8], separator: u8, end: u8) -> Option<&'t [u8]> {
+        let mark = self.has_comma.map(|has_comma| if has_comma { b',' } else { b'.' });
+        let (value, rest) = short_decimal(text, mark.filter(|&mark| mark != separator), end)
+            .or_else(|| {
+                mark.filter(|&mark| mark == b'.')?;
+                let (value, length) = fast_float2::parse_partial::<f64, _>(text).ok()?;
+                text[length..]
+                    .strip_prefix(&[end])
+                    .filter(|_| value.is_finite())
+                    .map(|rest| (value, rest))
+            })?;
         self.values.push(value);
-        Some(length)
+        Some(rest)
     }
 
-    pub fn push(&mut self, cell: &[u8]) -> Result<(), Complaint> {
+    pub fn has_doubts(&self) -> bool {
+        !self.doubts.is_empty()
+    }
+
+    /// Forgets a row that proved faulty.
+    pub fn truncate(&mut self, rows: usize) {
+        self.values.truncate(rows);
+        self.doubts.truncate(rows);
+        self.first_doubts.iter_mut().for_each(|first| drop(first.take_if(|(row, _)| *row >= rows)));
+    }
+
+    pub fn push(&mut self, cell: &[u8]) -> Result<f64, Complaint> {
         if let Ok(value) = fast_float2::parse::<f64, _>(cell)
             && value.is_finite()
         {
@@ -114,12 +140,12 @@ impl Numbers {
             };
             if is_plain {
                 self.values.push(value);
-                return Ok(());
+                return Ok(value);
             }
         }
         let value = self.decide(&text(cell))?;
         self.values.push(value);
-        Ok(())
+        Ok(value)
     }
 
     fn doubt(&mut self, has_comma: bool) {

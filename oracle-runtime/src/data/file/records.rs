@@ -6,6 +6,8 @@ use csv::ByteRecord;
 use csv_core::ReadFieldResult;
 
 const LONGEST_LINE: u64 = 64 << 20;
+const BUFFER: usize = 1 << 20;
+const LEAST_REACH: usize = 1 << 10;
 
 /// Turns every line ending into a line feed.
 struct Feeds<R> {
@@ -42,6 +44,8 @@ pub struct Records<R> {
     /// The line that was read last, with its line feed; and how many have been.
     raw: Vec<u8>,
     lines: u64,
+    /// How far ahead `offer` looks. It grows while all is taken, so that little is looked at in vain.
+    reach: usize,
     /// For lines with quotes.
     reader: csv_core::Reader,
     pub record: ByteRecord,
@@ -53,15 +57,17 @@ pub struct Records<R> {
 }
 
 impl<R: Read> Records<R> {
-    pub fn new(source: R, separator: u8) -> Self {
+    /// It reads about `size` bytes at a time.
+    pub fn new(source: R, size: usize, separator: u8) -> Self {
         Records {
             source: BufReader::with_capacity(
-                1 << 16,
+                size.clamp(1, BUFFER),
                 Feeds { inner: source, follows_return: false },
             ),
             separator,
             raw: Vec::new(),
             lines: 0,
+            reach: LEAST_REACH,
             reader: csv_core::ReaderBuilder::new().delimiter(separator).build(),
             record: ByteRecord::new(),
             line: 0,
@@ -85,18 +91,17 @@ impl<R: Read> Records<R> {
         Ok(length > 0)
     }
 
-    /// Gives `take` the lines ahead that have no quote, with their numbers, until it declines one. That is
-    /// far quicker than a record for each.
-    pub fn offer(&mut self, mut take: impl FnMut(&[u8], u64) -> bool) -> io::Result<()> {
+    /// Gives `take` whole lines that have no quote, and the number of the first. It says how many bytes and lines
+    /// it took. That is far quicker than a record for each.
+    pub fn offer(&mut self, take: impl FnOnce(&[u8], u64) -> (usize, usize)) -> io::Result<()> {
         let ahead = self.source.fill_buf()?;
-        let mut start = 0;
-        for end in memchr::memchr2_iter(b'\n', b'"', ahead) {
-            if ahead[end] == b'"' || !take(&ahead[start..=end], self.lines + 1) {
-                break;
-            }
-            (start, self.lines) = (end + 1, self.lines + 1);
-        }
-        self.source.consume(start);
+        let ahead = &ahead[..ahead.len().min(self.reach)];
+        let ahead = &ahead[..memchr::memchr(b'"', ahead).unwrap_or(ahead.len())];
+        let ahead = &ahead[..memchr::memrchr(b'\n', ahead).map_or(0, |last| last + 1)];
+        let (bytes, lines) = take(ahead, self.lines + 1);
+        self.reach = if bytes == ahead.len() { BUFFER.min(2 * self.reach) } else { LEAST_REACH };
+        self.lines += lines as u64;
+        self.source.consume(bytes);
         Ok(())
     }
 

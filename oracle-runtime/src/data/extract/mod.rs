@@ -1,7 +1,11 @@
 //! The columns that a model asks of a table, cell by cell.
 
+mod plain;
+
 use csv::ByteRecord;
 use oracle_abi::Settings;
+pub use plain::Lines;
+use plain::Use;
 
 use super::file::{Complaint, Numbers, Stamps, cell_text};
 use super::labels::{Labels, LabelsBuilder};
@@ -42,28 +46,17 @@ pub struct Extract {
     pub notes: Vec<String>,
 }
 
-/// What a column of the file is read as.
-#[derive(Clone, Copy, PartialEq)]
-enum Use {
-    Nothing,
-    Number(usize),
-    Label(usize),
-}
-
 pub struct Collector<'a> {
     wanted: &'a Wanted,
     headers: &'a [String],
     origin: &'a Origin,
     settings: &'a Settings,
-    /// For each header; empty unless each wanted column has one of its own.
     uses: Vec<Use>,
     numbers: Vec<Numbers>,
     stamps: Option<Stamps>,
     labels: Vec<LabelsBuilder>,
     /// Whether a point is a decimal one, short of evidence against that.
     presumes_point: bool,
-    /// Where in a line each label lies.
-    cells: Vec<(usize, usize, usize)>,
     extract: Extract,
 }
 
@@ -76,18 +69,9 @@ impl<'a> Collector<'a> {
     ) -> Self {
         let numbers = wanted.numbers.iter().map(|_| Numbers::new(settings.decimal_comma)).collect();
         let labels = wanted.labels.iter().map(|_| LabelsBuilder::default()).collect();
-        let all = (0..)
-            .map(Use::Number)
-            .zip(&wanted.numbers)
-            .chain((0..).map(Use::Label).zip(&wanted.labels));
-        let mut uses = vec![Use::Nothing; headers.len()];
-        let is_plain = all.into_iter().all(|(own, place)| {
-            place.is_some_and(|place| std::mem::replace(&mut uses[place], own) == Use::Nothing)
-        });
-        uses.truncate(if is_plain && headers.len() > 1 { headers.len() } else { 0 });
         Collector {
             wanted,
-            uses,
+            uses: plain::uses(wanted, headers.len()),
             headers,
             origin,
             settings,
@@ -95,7 +79,6 @@ impl<'a> Collector<'a> {
             stamps: None,
             labels,
             presumes_point: true,
-            cells: Vec::new(),
             extract: Extract::default(),
         }
     }
@@ -132,10 +115,11 @@ impl<'a> Collector<'a> {
                 }
                 _ => self.numbers[column]
                     .push(cell(place))
+                    .map(drop)
                     .or_else(|why| self.start_stamps(column, cell(place), why)),
             };
             if let Err(why) = pushed {
-                self.numbers.iter_mut().for_each(|column| column.values.truncate(rows));
+                self.numbers.iter_mut().for_each(|column| column.truncate(rows));
                 return Err(self.fault(line, place, why));
             }
         }
@@ -148,45 +132,6 @@ impl<'a> Collector<'a> {
         self.extract.gaps.extend(((follows_gap || skips_a_line) && rows > 0).then_some(rows));
         self.extract.lines.push(line);
         Ok(())
-    }
-
-    /// The same for a line without quotes, with its line feed. It declines any that needs a closer look.
-    pub fn push_plain(&mut self, mut rest: &[u8], separator: u8, line: u32) -> bool {
-        let (rows, mut has_number) = (self.extract.lines.len(), false);
-        self.cells.clear();
-        let (whole, last) = (rest, self.uses.len().wrapping_sub(1));
-        let is_taken = self.stamps.is_none()
-            && self.uses.iter().enumerate().all(|(place, &own)| {
-                let end = if place == last { b'\n' } else { separator };
-                let length = || rest.iter().position(|&byte| byte == separator || byte == b'\n');
-                let length = match own {
-                    Use::Number(column) => {
-                        let numbers = &mut self.numbers[column];
-                        let length = numbers.push_leading(rest, [separator, end]).or_else(|| {
-                            length().filter(|&length| numbers.push(&rest[..length]).is_ok())
-                        });
-                        has_number |= numbers.values.last().is_some_and(|value| !value.is_nan());
-                        length
-                    }
-                    Use::Label(column) => length().inspect(|length| {
-                        self.cells.push((column, whole.len() - rest.len(), *length))
-                    }),
-                    Use::Nothing => length(),
-                };
-                length
-                    .filter(|&length| rest[length] == end)
-                    .map(|length| rest = &rest[length + 1..])
-                    .is_some()
-            });
-        if !is_taken || !has_number {
-            self.numbers.iter_mut().for_each(|column| column.values.truncate(rows));
-            return false;
-        }
-        self.cells.iter().for_each(|&(column, start, length)| {
-            self.labels[column].push(&cell_text(&whole[start..][..length]))
-        });
-        self.extract.lines.push(line);
-        true
     }
 
     /// A column of time holds timestamps if its first value is one.
@@ -205,6 +150,10 @@ impl<'a> Collector<'a> {
         let mut stamps = Stamps::new(self.extract.lines.len(), self.settings.day_first);
         stamps.push(&cell_text(cell))?;
         self.stamps = Some(stamps);
+        self.uses
+            .iter_mut()
+            .filter(|own| **own == Use::Number(column))
+            .for_each(|own| *own = Use::Stamp);
         Ok(())
     }
 
