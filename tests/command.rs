@@ -40,7 +40,8 @@ fn a_fit_remembers_its_constants_and_shows_quantities() {
 #[test]
 fn faults_have_status_1_and_wrong_usage_2() {
     let folder = folder(MODEL, DATA);
-    let cases: [(&[&str], i32, &str); 9] = [
+    let cases: [(&[&str], i32, &str); 10] = [
+        (&["build", "model.orc", "--emit", "ir", "--out", "data.csv"], 1, "this command reads it"),
         (&["check", "data.csv"], 1, "data.csv:1:1"),
         (&["eval", "absent.orc"], 1, "cannot read absent.orc"),
         (&["eval", "model.orc", "--set", "pwoer=2"], 1, "did you mean `power`?"),
@@ -145,6 +146,17 @@ fn an_interrupt_saves_the_fit_so_far() {
 }
 
 #[test]
+fn predict_can_settle_an_ambiguous_file() {
+    let folder = folder("input x; output y = x; train { data = \"data.csv\"; }", DATA);
+    stdout(folder.path(), &["train", "model.orc"]);
+    fs::write(folder.path().join("new.csv"), "x;note\n1,234;\n").unwrap();
+    let predict = |mark| {
+        stdout(folder.path(), &["predict", "model.fit", "--data", "new.csv", "--decimal", mark])
+    };
+    assert_eq!([",", "."].map(predict), ["y\n1.234\n", "y\n1234.0\n"]);
+}
+
+#[test]
 fn check_tells_how_the_data_was_read() {
     let folder = folder(MODEL, "Lab sheet\nX;y\n1,5;3\n2;NA\n");
     let told = stdout(folder.path(), &["check", "model.orc"]);
@@ -170,6 +182,11 @@ fn shell(folder: &TempDir, command: &str) -> [String; 2] {
 fn data_comes_through_a_pipe_and_a_closed_one_ends_quietly() {
     let folder = folder(MODEL, &format!("x,y\n{}", "1,3\n".repeat(100_000)));
     stdout(folder.path(), &["train", "model.orc"]);
+    assert!(
+        shell(&folder, "\"$0\" train model.orc --data - --out data.csv < data.csv")[1]
+            .contains("reads it")
+    );
+    assert!(shell(&folder, "\"$0\" report model.fit --out model.orc")[1].contains("it is a model"));
     assert_eq!(
         shell(&folder, "cat data.csv | \"$0\" predict model.fit --data - | head -1"),
         ["y\n", ""]
@@ -184,7 +201,7 @@ fn a_write_that_fails_leaves_the_old_fit() {
     let old = fs::read(folder.path().join("model.fit")).unwrap();
     let [_, told] =
         shell(&folder, "trap '' XFSZ; ulimit -f 1; \"$0\" train model.orc --set power=2");
-    assert!(told.contains("cannot write"), "{told}");
+    assert!(told.contains("cannot save model.fit"), "{told}");
     assert!(fs::read(folder.path().join("model.fit")).unwrap() == old);
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 3);
 }

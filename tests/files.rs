@@ -50,6 +50,10 @@ fn every_locale_gives_the_same_numbers() {
 fn a_mark_that_may_group_thousands_is_settled_or_refused() {
     assert_eq!(read("x;y\n1,234;1\n2,5;1\n", ""), Ok(vec![1.234, 2.5]));
     assert_eq!(read("x;y\n1.234;1\n2,5;1\n", ""), Ok(vec![1234.0, 2.5]));
+    assert_eq!(read("x;y;unused\n1,234;1;0,5\n", ""), Ok(vec![1.234]));
+    for mistyped in ["x;y\n1,234;0,5\n2.5;1\n", "x;y\n2.5;0,5\n1,234;1\n"] {
+        assert!(read(mistyped, "").unwrap_err().contains("1.234 or 1234"));
+    }
     let doubtful = "x;y\n1,234;1\n5;1\n";
     let message = read(doubtful, "").unwrap_err();
     assert!(message.contains("line 2") && message.contains("1.234 or 1234"), "{message}");
@@ -89,12 +93,28 @@ fn what_surrounds_the_data_is_skipped_and_named() {
 }
 
 #[test]
+fn comments_and_statistics_are_told_from_labels() {
+    let forms = [
+        "id,x,y\na,1,0\n#b,999,0\n# c,888,0\nd,2,0\n",
+        "x,y\n#7,0\n1,0\n#999,0\n2,0\n",
+        "id,x,y\n#a,1,0\n#b,2,0\n",
+        "id,x,y\nmin,1,0\nmax,2,0\n\nMin,1,0\nMax,2,0\n",
+        "id,x,y\na,1,0\nb,2,0\nMean (g/L),1.5,0\nSD,0.7,0\n",
+        "# x,y\n1,0\n2,0\n",
+    ];
+    for form in forms {
+        assert_eq!(read(form, ""), Ok(vec![1.0, 2.0]), "{form:?}");
+    }
+}
+
+#[test]
 fn what_would_lose_rows_is_refused() {
     let cases = [
         ("x,y,note\n1,1,\"open\n2,2,\n", "a quote opens in line 2"),
         ("x,y,note\n1,1,\"open\n2,2,a\n3,3,shut\"\n", "takes in the rows below"),
         ("x,y\n1,1\nTotal,1\n2,2\n", "line 3"),
         ("x,y\n1,1\nno sample\n2,2\n", "line 3"),
+        ("id,x,y\n#a,1,1\nb,2,2\n", "may mark a comment"),
         ("x,y\n1,1\n>100,2\n", "`>100` is a limit"),
     ];
     for (contents, expected) in cases {
@@ -111,6 +131,10 @@ fn timestamps_count_in_the_unit_of_the_model() {
         ["31.03.2026 23:00", "01.04.2026 00:30"],
         ["3/31/2026 11:00 PM", "4/1/2026 12:30 AM"],
         ["31-Mar-26 23:00:00", "01-Apr-26 00:30:00"],
+        ["2026-03-31 08:00:00 +02:00", "2026-03-31 08:30:00 +01:00"],
+        ["31.03.2026, 08:00:00,500", "31.03.2026, 09:30:00,500"],
+        ["2026.03.31 08:00:00", "2026.03.31 09:30:00"],
+        ["Mar 31, 2026 8:00 AM", "Mar 31, 2026 9:30 AM"],
         ["0:00:00", "1:30:00"],
     ];
     for form in forms {
@@ -125,6 +149,10 @@ fn a_date_with_two_readings_is_settled_or_refused() {
     assert!(times(days, &doubtful, "").unwrap_err().contains("dates = "));
     assert_eq!(times(days, &doubtful, "dates = day_first;"), Ok(vec![0.0, 1.0]));
     assert_eq!(times(days, &doubtful, "dates = month_first;"), Ok(vec![0.0, 31.0]));
+    assert_eq!(
+        times(days, &["03.04.2026", "03.05.2026"], "dates = month_first;"),
+        Ok(vec![0.0, 1.0])
+    );
     assert_eq!(times(days, &["03/04/2026", "13/04/2026"], ""), Ok(vec![0.0, 10.0]));
     assert!(times(days, &["46112.5", "46113"], "").unwrap_err().contains("spreadsheet's dates"));
 }
@@ -146,9 +174,13 @@ fn a_workbook_is_read_from_its_first_sheet() {
     for (row, day, x) in [(3, 46115.25, 1.234), (4, 46115.5, 2.0)] {
         sheet.write_with_format(row, 1, day, &date).unwrap().write_row(row, 2, [x, 0.0]).unwrap();
     }
+    sheet.write_with_format(5, 1, 46115.75, &date).unwrap().write_row(5, 2, ["2,5", "0"]).unwrap();
     workbook.add_worksheet().write(0, 0, "notes").unwrap();
     let model = "time t in hours; input x; output y = t + x;";
-    assert_eq!(predicted(model, &file(workbook.save_to_buffer().unwrap())), Ok(vec![1.234, 8.0]));
+    assert_eq!(
+        predicted(model, &file(workbook.save_to_buffer().unwrap())),
+        Ok(vec![1.234, 8.0, 14.5])
+    );
 }
 
 #[test]

@@ -86,6 +86,15 @@ fn leaving_one_out_gives_its_closed_form() {
 }
 
 #[test]
+fn many_starts_do_not_make_folds_find_a_pattern_in_noise() {
+    let random = &mut Pcg64::seed_from_u64(2);
+    let [a, b, y] = [(); 3].map(|()| (0..30).map(|_| noise(random)).collect());
+    let source = "input a, b; learn f(a, b) = dense(4, tanh) |> dense(1); output y = f(a, b);
+        train { folds = 15; starts = 6; goal = r2(y) > 0.3; }";
+    assert!(train(source, &table([("a", a), ("b", b), ("y", y)])).summary.missed_goal.is_some());
+}
+
+#[test]
 fn an_interrupted_search_keeps_its_best_so_far() {
     for settings in ["starts = 50;", "folds = 20;", "ensemble = 50;"] {
         let mut calls = 0;
@@ -93,8 +102,7 @@ fn an_interrupted_search_keeps_its_best_so_far() {
             calls += 1;
             if calls > 150 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         });
-        let trained = compile(&format!("{NETWORKS} train {{ {settings} }}"))
-            .train_with(&wave(0.0), stop)
+        let trained = compile(&format!("input x; learn f(x) = dense(5, tanh) |> dense(1); output y = f(x); train {{ {settings} }}")).train_with(&wave(0.0), stop)
             .unwrap();
         assert!(trained.summary.interrupted && rmse(&trained.summary.train) < 0.1, "{settings}");
     }

@@ -93,6 +93,12 @@ pub struct Predict {
     /// The rows to predict; `-` is standard input
     #[arg(long, value_name = "FILE", required = true)]
     pub data: Vec<PathBuf>,
+    /// The mark of decimals, in place of the model's `decimal`
+    #[arg(long, value_name = "MARK", value_parser = [".", ","])]
+    pub decimal: Option<String>,
+    /// The order of dates, in place of the model's `dates`
+    #[arg(long, value_name = "ORDER", value_parser = ["day_first", "month_first"])]
+    pub dates: Option<String>,
     /// Evaluate this learned function, on columns named after its arguments
     #[arg(long, value_name = "NAME")]
     pub function: Option<String>,

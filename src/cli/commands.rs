@@ -167,7 +167,15 @@ pub fn eval(arguments: &Eval, out: &mut impl Write) -> Result {
 }
 
 pub fn predict(arguments: &Predict, out: &mut impl Write) -> Result {
-    let trained = open_fit(&arguments.fit, &arguments.show)?;
+    let mut trained = open_fit(&arguments.fit, &arguments.show)?;
+    if arguments.decimal.is_some() || arguments.dates.is_some() {
+        trained.configure(|settings| {
+            settings.decimal_comma =
+                arguments.decimal.as_ref().map(|mark| mark == ",").or(settings.decimal_comma);
+            settings.day_first =
+                arguments.dates.as_ref().map(|order| order == "day_first").or(settings.day_first);
+        })?;
+    }
     let data = Table::open_all(&arguments.data)?;
     let predictions = match (&arguments.function, arguments.interval) {
         (Some(function), None) => trained.predict_function(function, &data)?,
@@ -214,7 +222,11 @@ fn as_text(label: &str) -> String {
 pub fn build(arguments: &Build, out: &mut impl Write) -> Result {
     let code = source(&arguments.model)?.emit(arguments.emit)?;
     let Some(path) = &arguments.out else { return Ok(out.write_all(code.as_bytes())?) };
-    check_destination(path, [&arguments.model.model])?;
+    let written = written_data(&source(&arguments.model)?.compile()?, &arguments.model);
+    check_destination(
+        path,
+        Table::files(&written).unwrap_or_default().iter().chain([&arguments.model.model]),
+    )?;
     files::write(path, code)
 }
 
@@ -253,7 +265,8 @@ pub fn report(arguments: &Report, out: &mut impl Write) -> Result {
     );
     let [data, test] =
         files::of_training(&trained, &arguments.fit, [&arguments.data, &arguments.test]);
-    check_destination(&path, [&arguments.fit].into_iter().chain(&data).chain(&test))?;
+    let read = Table::files(&[&data[..], &test].concat()).unwrap_or_default();
+    check_destination(&path, read.iter().chain([&arguments.fit]))?;
     let with_data = || {
         let [data, test] = [&data, &test].map(|paths| files::open(paths));
         ml_oracle::report(&trained, data?.as_ref(), test?.as_ref())

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use ml_oracle::{Error, Executable, Fit, Model, Source, Table, Trained};
+use same_file::Handle;
 
 use crate::Result;
 
@@ -13,11 +14,18 @@ pub fn check_destination<'a>(out: &Path, inputs: impl IntoIterator<Item = &'a Pa
             .help("name another file with `--out`")
             .into())
     };
-    let same = |input: &PathBuf| {
-        out.canonicalize().is_ok_and(|out| input.canonicalize().is_ok_and(|input| input == out))
+    let handle = |path: &Path| match path.to_str() {
+        Some("-") => Handle::stdin().ok(),
+        // Opening a pipe could wait for ever.
+        _ => path.is_file().then(|| Handle::from_path(path).ok()).flatten(),
     };
+    let existing = out.is_file().then(|| handle(out)).flatten();
+    let same = |input: &PathBuf| existing.is_some() && handle(input) == existing;
     match out.parent().filter(|folder| !folder.as_os_str().is_empty()) {
         _ if inputs.into_iter().any(same) => refuse("this command reads it"),
+        _ if existing.is_some() && out.extension().is_some_and(|it| it == "orc") => {
+            refuse("it is a model")
+        }
         _ if out.is_dir() => refuse("it is a folder"),
         Some(folder) if !folder.is_dir() => refuse("its folder does not exist"),
         _ => Ok(()),

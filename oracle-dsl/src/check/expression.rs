@@ -8,7 +8,7 @@ use crate::graph::{Binary, Id, Mark, Reads, Unary};
 use crate::{Diagnostic, limits};
 
 /// How a message names each kind of dependence.
-const DEPENDENCES: [(Reads, &str); 12] = [
+const DEPENDENCES: [(Reads, &str); 13] = [
     (Reads::OBSERVED, "a measurement (`observed`)"),
     (Reads::TOTAL, "a sum over the data"),
     (Reads::EVIDENCE, "an `evidence`"),
@@ -20,6 +20,7 @@ const DEPENDENCES: [(Reads, &str); 12] = [
     (Reads::DATA, "an input"),
     (Reads::LINEAR, "an input"),
     (Reads::LOCAL, "a parameter with `per`"),
+    (Reads::PARAMETER, "a parameter"),
     (Reads::VARIABLE, "`l1`, `l2`, or the variable of a `diff` or a box around it"),
 ];
 

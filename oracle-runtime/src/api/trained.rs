@@ -101,7 +101,8 @@ impl<M: Model> Trained<M> {
         Ok(Predictor::new(self.executable.evaluator(&self.fit, groups)?))
     }
 
-    /// Changes the settings that it predicts and is saved with: `experiment`, `warmup` and `solver`.
+    /// Changes the settings that it predicts and is saved with: `experiment`, `warmup`, `solver`,
+    /// `decimal_comma` and `day_first`.
     /// They start as they were in training.
     pub fn configure(&mut self, change: impl FnOnce(&mut Settings)) -> Result<()> {
         let (mut settings, mut fit) = (self.executable.settings().clone(), self.fit.clone());

@@ -16,6 +16,11 @@ pub fn loose(header: &str) -> String {
         .join(" ")
 }
 
+/// numpy writes its headers as a comment.
+pub fn uncommented(header: &str) -> &str {
+    header.strip_prefix("# ").unwrap_or(header)
+}
+
 pub struct Headers<'a> {
     /// What messages call their file.
     pub file: &'a str,
@@ -31,10 +36,11 @@ impl<'a> Headers<'a> {
     /// The place of a column. Headers match exactly, or else loosely.
     pub fn find(&self, header: &str) -> Result<Option<usize>> {
         let wanted = loose(header);
-        let rules: [&dyn Fn(usize) -> bool; 2] =
-            [&|place| self.names[place].trim() == header.trim(), &|place| {
-                self.loose[place] == wanted
-            }];
+        let rules: [&dyn Fn(usize) -> bool; 3] = [
+            &|place| self.names[place].trim() == header.trim(),
+            &|place| self.loose[place] == wanted,
+            &|place| place == 0 && uncommented(&self.loose[0]) == wanted,
+        ];
         for matches in rules {
             let mut places = (0..self.names.len()).filter(|&place| matches(place));
             match (places.next(), places.next()) {

@@ -6,7 +6,7 @@ use std::path::Path;
 use oracle_abi::{Clock, Column, Headers, InputKind, Learned, Model, Per, Settings};
 
 use super::extract::Times;
-use super::file::is_missing;
+use super::file::{is_missing, span};
 use super::labels::{LabelsBuilder, class_of, sorted};
 use super::request::{Field, Kind, Request};
 use super::table::Reading;
@@ -255,15 +255,17 @@ impl Reader<'_> {
                     missing => format!(", {missing} missing"),
                 },
             };
-            let stamps = if field.kind == Kind::Time && extract.times != Times::Numbers {
-                ", as timestamps"
-            } else {
-                ""
+            let stamps = match (field.kind, extract.times) {
+                (Kind::Time, Times::Stamps) => {
+                    format!(", as timestamps {}", span(&extract.numbers[field.columns.start]))
+                }
+                (Kind::Time, Times::Durations) => ", as durations".into(),
+                _ => String::new(),
             };
             [field.role.clone(), format!("column {}{last}{stamps}{detail}", quoted(headers[0]))]
         };
-        let form =
-            (!self.reading.form.is_empty()).then(|| ["form".into(), self.reading.form.join(", ")]);
+        let form = (!self.reading.form.is_empty())
+            .then(|| ["form".into(), self.reading.form.join("; or ")]);
         form.into_iter().chain(request.fields.iter().map(of_field)).collect()
     }
 

@@ -74,7 +74,7 @@ pub struct Reading {
     pub extract: Extract,
     /// For each file, what was asked of it and its headers.
     pub matches: Vec<(Wanted, Vec<String>)>,
-    /// The form of the first, in words.
+    /// Each form that a file has, in words.
     pub form: Vec<String>,
 }
 
@@ -243,15 +243,15 @@ impl Table {
             let (extract, wanted, headers) = match body {
                 Body::Text(text) => {
                     let layout = text.layout(name, names)?;
-                    let wanted = ask(&Headers::new(name, &layout.headers))?;
+                    let wanted = ask(&Headers::new(name, &layout.headers))
+                        .map_err(|why| text.explain(&layout, why))?;
                     let extract = text.extract(
                         &layout,
                         &origin,
                         Collector::new(&wanted, &layout.headers, &origin, settings),
                     )?;
-                    if all.is_none() {
-                        form = text.form(&layout, extract.has_decimal_commas);
-                    }
+                    let own = text.form(&layout, extract.has_decimal_commas).join(", ");
+                    form.extend((!form.contains(&own)).then_some(own));
                     (extract, wanted, layout.headers)
                 }
                 Body::Columns(headers, columns) => {
@@ -322,7 +322,7 @@ fn of_columns(
                 (0..).zip(texts).try_for_each(|(row, text)| {
                     collector.push(&ByteRecord::from(&[text][..]), row, false)
                 })?;
-                let mut own = collector.finish(Vec::new())?;
+                let mut own = collector.finish(Vec::new(), true, || [false; 2])?;
                 extract.times = if alone.time.is_some() { own.times } else { extract.times };
                 own.numbers.remove(0)
             }

@@ -57,6 +57,10 @@ pub(crate) struct Simulation {
     experiment: Option<String>,
     warmup: usize,
     solver: Solver,
+    #[serde(default)]
+    decimal_comma: Option<bool>,
+    #[serde(default)]
+    day_first: Option<bool>,
     /// All settings of training, and the checksum of its rows.
     #[serde(default)]
     training: Option<(Settings, u32)>,
@@ -64,17 +68,27 @@ pub(crate) struct Simulation {
 
 impl Simulation {
     pub fn of_training(settings: &Settings, checksum: u32) -> Simulation {
-        let Settings { experiment, warmup, solver, .. } = settings.clone();
-        Simulation { experiment, warmup, solver, training: Some((settings.clone(), checksum)) }
+        let Settings { experiment, warmup, solver, decimal_comma, day_first, .. } =
+            settings.clone();
+        Simulation {
+            experiment,
+            warmup,
+            solver,
+            decimal_comma,
+            day_first,
+            training: Some((settings.clone(), checksum)),
+        }
     }
 
-    pub fn set(&mut self, Settings { experiment, warmup, solver, .. }: &Settings) {
-        (self.experiment, self.warmup, self.solver) = (experiment.clone(), *warmup, *solver);
+    pub fn set(&mut self, settings: &Settings) {
+        *self =
+            Simulation { training: self.training.take(), ..Simulation::of_training(settings, 0) };
     }
 
     pub fn apply(&self, settings: &mut Settings) {
         (settings.experiment, settings.warmup, settings.solver) =
             (self.experiment.clone(), self.warmup, self.solver);
+        (settings.decimal_comma, settings.day_first) = (self.decimal_comma, self.day_first);
         settings.epoch = self.training.as_ref().and_then(|(trained, _)| trained.epoch);
     }
 

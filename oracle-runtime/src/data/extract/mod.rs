@@ -55,8 +55,6 @@ pub struct Collector<'a> {
     numbers: Vec<Numbers>,
     stamps: Option<Stamps>,
     labels: Vec<LabelsBuilder>,
-    /// Whether a point is a decimal one, short of evidence against that.
-    presumes_point: bool,
     extract: Extract,
 }
 
@@ -78,15 +76,8 @@ impl<'a> Collector<'a> {
             numbers,
             stamps: None,
             labels,
-            presumes_point: true,
             extract: Extract::default(),
         }
-    }
-
-    /// Semicolons are the separator of countries that write decimal commas.
-    pub fn of_file(mut self, is_workbook: bool, separator: u8) -> Self {
-        self.numbers.iter_mut().filter(|_| is_workbook).for_each(|column| column.has_comma = None);
-        Collector { presumes_point: separator != b';', ..self }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -168,11 +159,22 @@ impl<'a> Collector<'a> {
         self.wanted.labels.contains(&record.iter().position(|cell| !cell.trim_ascii().is_empty()))
     }
 
-    /// `skipped` has the lines that were no data, each with what it was.
-    pub fn finish(mut self, skipped: Vec<(u32, &str)>) -> Result<Extract> {
-        let shows =
-            |has_comma| self.numbers.iter().any(|column| column.has_comma == Some(has_comma));
-        let is_decimal = [shows(false) || self.presumes_point && !shows(true), shows(true)];
+    /// `skipped` has the lines that were no data, each with what it was. `marks` says of the point and of the comma
+    /// whether any column of the file shows it to be a decimal one.
+    pub fn finish(
+        mut self,
+        skipped: Vec<(u32, &str)>,
+        presumes_point: bool,
+        marks: impl Fn() -> [bool; 2],
+    ) -> Result<Extract> {
+        let needs_marks =
+            self.settings.decimal_comma.is_none() && self.numbers.iter().any(Numbers::has_doubts);
+        let marks = if needs_marks { marks() } else { [false; 2] };
+        let shows = |has_comma| {
+            marks[usize::from(has_comma)]
+                || self.numbers.iter().any(|column| column.has_comma == Some(has_comma))
+        };
+        let is_decimal = [shows(false) || presumes_point && !shows(true), shows(true)];
         let mut extract = std::mem::take(&mut self.extract);
         for (column, numbers) in std::mem::take(&mut self.numbers).into_iter().enumerate() {
             let values = match self.stamps.take_if(|_| Some(column) == self.wanted.time) {

@@ -1,11 +1,14 @@
 //! The separator and the row of headers. The names that a model looks for tell both.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 
+use csv::ByteRecord;
+
 use super::Text;
-use super::numbers::looks_numeric;
+use super::numbers::{Numbers, looks_numeric};
 use super::records::{Records, text};
-use crate::data::headers::loose;
+use crate::data::headers::{loose, uncommented};
 use crate::{Error, Result};
 
 /// Of two that do equally well the earlier wins, since a comma may also be a decimal one.
@@ -31,98 +34,116 @@ impl Layout {
     }
 }
 
+/// How well a row suits as the headers. Earlier fields weigh more.
+#[derive(PartialEq, PartialOrd)]
+struct Merit {
+    wanted_names: usize,
+    is_not_spaced: bool,
+    has_usual_width: bool,
+    /// The percentage of rows with that width.
+    evenness: usize,
+    is_mostly_words: bool,
+    is_lone_column: bool,
+}
+
 impl Text {
+    /// The rows of the head that are not blank, with their lines.
+    fn rows(&self, separator: u8) -> impl Iterator<Item = (u64, ByteRecord)> {
+        let mut records = Records::new(
+            &self.head[..self.head.len().min(super::HEAD as usize)],
+            1 << 14,
+            separator,
+        );
+        std::iter::from_fn(move || {
+            records.advance().unwrap_or(false).then(|| (records.line, records.record.clone()))
+        })
+    }
+
+    /// The separator that a first line such as `sep=;` names.
+    fn declared(&self) -> Option<u8> {
+        let line = self.head.split(|byte| b"\r\n".contains(byte)).next().unwrap_or_default();
+        match *text(line.strip_prefix(b"\"").unwrap_or(line)).to_lowercase().as_bytes() {
+            [b's', b'e', b'p', b'=', separator, ..] if separator.is_ascii() => Some(separator),
+            _ => None,
+        }
+    }
+
     pub fn layout(&self, name: &str, wanted: &[&str]) -> Result<Layout> {
         let wanted: HashSet<String> = wanted.iter().map(|name| loose(name)).collect();
-        let first_line = self.head.split(|byte| b"\r\n".contains(byte)).next().unwrap_or_default();
-        let declared = match text(first_line.strip_prefix(b"\"").unwrap_or(first_line))
-            .to_lowercase()
-            .as_bytes()
-        {
-            _ if self.is_workbook => Some(b','),
-            [b's', b'e', b'p', b'=', separator, ..] if separator.is_ascii() => Some(*separator),
-            _ => None,
-        };
+        let declared = self.declared().filter(|_| !self.is_workbook);
+        let separators = declared
+            .or(self.is_workbook.then_some(b','))
+            .map_or(SEPARATORS.map(|(byte, _)| byte).to_vec(), |byte| vec![byte]);
         let mut best = None;
-        for separator in
-            declared.map_or(SEPARATORS.map(|(byte, _)| byte).to_vec(), |byte| vec![byte])
-        {
-            let (mut records, mut rows) = (
-                Records::new(
-                    &self.head[..self.head.len().min(super::HEAD as usize)],
-                    1 << 14,
-                    separator,
-                ),
-                Vec::new(),
-            );
-            while rows.len() < MOST_TITLE_ROWS && records.advance().unwrap_or(false) {
-                rows.push((records.line, records.record.clone()));
-                // The usual file has its headers first, and there is no need to look further.
-                if rows.len() == 1
-                    && !wanted.is_empty()
-                    && rows[0]
-                        .1
-                        .iter()
-                        .map(|cell| loose(&text(cell)))
-                        .collect::<HashSet<_>>()
-                        .is_superset(&wanted)
-                {
-                    records
-                        .advance()
-                        .into_iter()
-                        .filter(|&more| more)
-                        .for_each(|_| rows.push((records.line, records.record.clone())));
-                    break;
-                }
-            }
+        for separator in separators {
+            // The usual file has its headers first, and there is no need to look further.
+            let starts_with_headers = self.rows(separator).next().is_some_and(|(_, row)| {
+                !wanted.is_empty()
+                    && wanted.is_subset(&row.iter().map(|cell| loose(&text(cell))).collect())
+            });
+            let rows: Vec<_> = self
+                .rows(separator)
+                .take(if starts_with_headers { 2 } else { MOST_TITLE_ROWS + 2 })
+                .collect();
             let mut widths = HashMap::new();
             rows.iter().for_each(|(_, row)| *widths.entry(row.len()).or_insert(0) += 1);
-            let Some((count, width)) =
-                widths.into_iter().map(|(width, count)| (count, width)).max()
-            else {
-                continue;
-            };
-            let evenness = if width > 1 { 100 * count / rows.len() } else { 0 };
+            let (count, width) =
+                widths.into_iter().map(|(width, count)| (count, width)).max().unwrap_or_default();
             for (place, (line, row)) in rows.iter().enumerate() {
-                let words: Vec<_> = row
-                    .iter()
-                    .map(text)
-                    .filter(|cell| {
-                        !cell.is_empty() && (place == 0 || wanted.len() > 8 || !looks_numeric(cell))
-                    })
-                    .collect();
-                let found = words
-                    .iter()
-                    .map(|word| loose(word))
-                    .filter(|word| wanted.contains(word))
-                    .collect::<HashSet<_>>()
-                    .len();
-                let is_header = row.len() == width && 2 * words.len() > width;
-                // Spaces and a header of one cell count only where nothing else does.
-                let score = (
-                    found,
-                    separator != b' ',
-                    row.len() == width,
-                    evenness,
-                    is_header,
-                    separator == b',' && width == 1,
-                );
-                if best.as_ref().is_none_or(|(best, _)| score > *best) {
+                let is_word = |cell: &Cow<str>| {
+                    !cell.is_empty() && (place == 0 || wanted.len() > 8 || !looks_numeric(cell))
+                };
+                let words: Vec<_> = row.iter().map(text).filter(is_word).collect();
+                let found: HashSet<_> =
+                    words.iter().flat_map(|word| [loose(word), loose(uncommented(word))]).collect();
+                let merit = Merit {
+                    wanted_names: found.intersection(&wanted).count(),
+                    is_not_spaced: separator != b' ',
+                    has_usual_width: row.len() == width,
+                    evenness: if width > 1 { 100 * count / rows.len() } else { 0 },
+                    is_mostly_words: row.len() == width && 2 * words.len() > width,
+                    is_lone_column: separator == b',' && width == 1,
+                };
+                if best.as_ref().is_none_or(|(best, _)| merit > *best) {
                     let headers = row.iter().map(|cell| text(cell).into_owned()).collect();
-                    best = Some((
-                        score,
-                        Layout {
-                            separator,
-                            headers,
-                            line: *line,
-                            title_rows: place.saturating_sub(usize::from(
-                                declared.is_some() && !self.is_workbook,
-                            )),
-                        },
-                    ));
+                    let title_rows = place.saturating_sub(usize::from(declared.is_some()));
+                    best = Some((merit, Layout { separator, headers, line: *line, title_rows }));
                 }
             }
         }
         best.map(|(_, layout)| layout).ok_or_else(|| Error::new(format!("{name} is empty")))
+    }
+
+    /// Says where the headers were looked for, if nothing else explains why one is missing.
+    pub fn explain(&self, layout: &Layout, why: Error) -> Error {
+        let sheet = if self.is_workbook { " of the first sheet" } else { "" };
+        let help = format!(
+            "line {}{sheet} was taken for the headers, as the likeliest of the first {MOST_TITLE_ROWS} rows",
+            layout.line
+        );
+        if why.help.is_none()
+            && (self.is_workbook || layout.headers.len() == 1 || layout.title_rows > 0)
+        {
+            why.help(help)
+        } else {
+            why
+        }
+    }
+
+    /// Whether any column shows in its first rows that the point is a decimal one, and the comma.
+    pub fn marks(&self, layout: &Layout) -> [bool; 2] {
+        let mut columns: Vec<_> = layout.headers.iter().map(|_| Some(Numbers::default())).collect();
+        for (_, row) in
+            self.rows(layout.separator).skip_while(|(line, _)| *line <= layout.line).take(1000)
+        {
+            for (column, cell) in
+                columns.iter_mut().zip(&row).filter(|(_, cell)| looks_numeric(&text(cell)))
+            {
+                column.take_if(|numbers| numbers.push(cell).is_err());
+            }
+        }
+        [false, true].map(|has_comma| {
+            columns.iter().flatten().any(|column| column.has_comma == Some(has_comma))
+        })
     }
 }

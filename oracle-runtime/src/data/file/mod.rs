@@ -16,7 +16,7 @@ use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE};
 pub use layout::Layout;
 pub use numbers::{Complaint, Numbers, is_missing};
 pub use records::text as cell_text;
-pub use stamps::Stamps;
+pub use stamps::{Stamps, span};
 
 use crate::{Error, Result};
 

@@ -1,6 +1,6 @@
 //! A column of numbers, whose decimals have a point or a comma.
 
-use super::records::text;
+use super::records::{EXACT, text};
 use crate::error::quoted;
 
 const MARKS: [&str; 2] = ["point", "comma"];
@@ -17,6 +17,8 @@ pub struct Numbers {
     doubts: Vec<u8>,
     /// The first such cell with each mark.
     first_doubts: [Option<(usize, String)>; 2],
+    /// The first such cell whose mark was taken to group thousands.
+    first_grouped: Option<(usize, String)>,
 }
 
 pub fn is_missing(cell: &str) -> bool {
@@ -112,22 +114,27 @@ impl Numbers {
     }
 
     pub fn has_doubts(&self) -> bool {
-        !self.doubts.is_empty()
+        !self.doubts.is_empty() || self.first_grouped.is_some()
     }
 
     /// Forgets a row that proved faulty.
     pub fn truncate(&mut self, rows: usize) {
         self.values.truncate(rows);
         self.doubts.truncate(rows);
-        self.first_doubts.iter_mut().for_each(|first| drop(first.take_if(|(row, _)| *row >= rows)));
+        self.first_doubts
+            .iter_mut()
+            .chain([&mut self.first_grouped])
+            .for_each(|first| drop(first.take_if(|(row, _)| *row >= rows)));
     }
 
     pub fn push(&mut self, cell: &[u8]) -> Result<f64, Complaint> {
-        if let Ok(value) = fast_float2::parse::<f64, _>(cell)
+        let exact = cell.strip_prefix(&[EXACT]);
+        if let Ok(value) = fast_float2::parse::<f64, _>(exact.unwrap_or(cell))
             && value.is_finite()
         {
             let point = || cell.iter().position(|&byte| byte == b'.');
             let is_plain = match self.has_comma {
+                _ if exact.is_some() => true,
                 Some(false) => true,
                 Some(true) => point().is_none(),
                 // What the slow way would find, for the many columns that have three decimals.
@@ -157,50 +164,42 @@ impl Numbers {
         if is_missing(cell) {
             return Ok(f64::NAN);
         }
-        let value =
-            match (self.has_comma, self.has_comma.and_then(|has_comma| read(cell, has_comma))) {
-                (_, Some(value)) => value,
-                (known, None) => {
-                    match ([false, true].map(|has_comma| read(cell, has_comma)), known) {
-                        ([None, None], _)
-                            if cell.starts_with(['<', '>', '\u{2264}', '\u{2265}']) =>
-                        {
-                            return Err((
-                                format!("{} is a limit, and not a number", quoted(cell)),
-                                Some(
-                                    "write the value to fit to, or empty the cell to leave it out",
-                                ),
-                            ));
-                        }
-                        ([None, None], _) => {
-                            return Err((format!("{} is not a number", quoted(cell)), None));
-                        }
-                        (_, Some(has_comma)) => {
-                            let [own, other] = [!has_comma, has_comma]
-                                .map(|has_comma| MARKS[usize::from(has_comma)]);
-                            return Err((
-                                format!(
-                                    "{} has a decimal {own}, where this column takes a {other}",
-                                    quoted(cell)
-                                ),
-                                None,
-                            ));
-                        }
-                        ([Some(first), Some(second)], None) if first == second => first,
-                        ([Some(with_point), Some(with_comma)], None) => {
-                            let has_comma = cell.contains(',');
-                            self.first_doubts[usize::from(has_comma)]
-                                .get_or_insert((self.values.len(), cell.to_owned()));
-                            self.doubt(has_comma);
-                            if has_comma { with_comma } else { with_point }
-                        }
-                        ([Some(value), None] | [None, Some(value)], None) => {
-                            self.settle(read(cell, true).is_some());
-                            value
-                        }
-                    }
+        let readings = [false, true].map(|has_comma| read(cell, has_comma));
+        let own = || Some((self.values.len(), cell.to_owned()));
+        let value = match (readings, self.has_comma) {
+            ([None, None], _) if cell.starts_with(['<', '>', '\u{2264}', '\u{2265}']) => {
+                let help = "write the value to fit to, or empty the cell to leave it out";
+                return Err((format!("{} is a limit, and not a number", quoted(cell)), Some(help)));
+            }
+            ([None, None], _) => return Err((format!("{} is not a number", quoted(cell)), None)),
+            ([Some(first), Some(second)], _) if first == second => first,
+            ([Some(with_point), Some(with_comma)], known) => {
+                let is_comma = cell.contains(',');
+                if known.is_none() {
+                    let first = self.first_doubts[usize::from(is_comma)].take().or_else(own);
+                    self.first_doubts[usize::from(is_comma)] = first;
+                    self.doubt(is_comma);
+                } else if known != Some(is_comma) {
+                    self.first_grouped = self.first_grouped.take().or_else(own);
                 }
-            };
+                if known.unwrap_or(is_comma) { with_comma } else { with_point }
+            }
+            ([Some(value), None] | [None, Some(value)], known) => {
+                let has_comma = readings[1].is_some();
+                if known == Some(!has_comma) {
+                    let [own, other] = [has_comma, !has_comma].map(|mark| MARKS[usize::from(mark)]);
+                    let why = format!(
+                        "{} has a decimal {own}, where this column takes a {other}",
+                        quoted(cell)
+                    );
+                    return Err((why, None));
+                }
+                if known.is_none() {
+                    self.settle(has_comma);
+                }
+                value
+            }
+        };
         if value.is_finite() {
             Ok(value)
         } else {
@@ -217,7 +216,7 @@ impl Numbers {
             .zip(std::mem::take(&mut self.doubts))
             .filter(|(_, doubt)| *doubt == 2 - u8::from(has_comma));
         grouped.for_each(|(value, _)| *value = (*value * 1000.0).round());
-        self.first_doubts = Default::default();
+        self.first_grouped = std::mem::take(&mut self.first_doubts)[usize::from(!has_comma)].take();
     }
 
     /// `is_decimal` says of the point and of the comma whether the rest of the file makes it a decimal one.
@@ -228,9 +227,14 @@ impl Numbers {
             .rev()
             .filter(|&mark| is_mixed || !is_decimal[mark])
             .find_map(|mark| self.first_doubts[mark].as_ref());
+        // One mistyped cell must not turn a column's decimals into thousands.
+        let open = open.or(self
+            .first_grouped
+            .as_ref()
+            .filter(|(_, cell)| is_decimal[usize::from(cell.contains(','))]));
         let Some((row, cell)) = open else { return Ok(self.values) };
         let why = format!(
-            "{} may be {} or {}, and nothing in its column says which",
+            "{} may be {} or {}, and the file does not settle which",
             quoted(cell),
             cell.replace(',', "."),
             cell.replace([',', '.'], "")
@@ -240,7 +244,7 @@ impl Numbers {
             (
                 why,
                 Some(
-                    "say which mark decimals have: `decimal = \",\";` or `decimal = \".\";` in `train`",
+                    "say which mark decimals have: `decimal = \",\";` or `decimal = \".\";` in `train`, or `--decimal` of `orc predict`",
                 ),
             ),
         ))

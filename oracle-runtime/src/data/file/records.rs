@@ -5,6 +5,8 @@ use std::io::{self, BufRead, BufReader, Read};
 use csv::ByteRecord;
 use csv_core::ReadFieldResult;
 
+/// Precedes a workbook's number, whose point is never in doubt.
+pub const EXACT: u8 = 0x1f;
 const LONGEST_LINE: u64 = 64 << 20;
 const BUFFER: usize = 1 << 20;
 const LEAST_REACH: usize = 1 << 10;
@@ -54,6 +56,8 @@ pub struct Records<R> {
     pub is_long: bool,
     /// Whether a row of empty cells came just before it.
     pub follows_gap: bool,
+    /// Whether such a row did, or an empty line.
+    pub follows_blank: bool,
 }
 
 impl<R: Read> Records<R> {
@@ -73,6 +77,7 @@ impl<R: Read> Records<R> {
             line: 0,
             is_long: false,
             follows_gap: false,
+            follows_blank: false,
         }
     }
 
@@ -107,7 +112,7 @@ impl<R: Read> Records<R> {
 
     /// Moves on to the next record that is not blank.
     pub fn advance(&mut self) -> io::Result<bool> {
-        self.follows_gap = false;
+        (self.follows_gap, self.follows_blank) = (false, false);
         while self.next_line()? {
             self.line = self.lines;
             self.record.clear();
@@ -123,6 +128,7 @@ impl<R: Read> Records<R> {
                 return Ok(true);
             }
             self.follows_gap |= self.record.len() > 1;
+            self.follows_blank = true;
         }
         Ok(false)
     }
@@ -157,8 +163,9 @@ impl<R: Read> Records<R> {
 /// A cell without the spaces around it, or the quotes that a space has kept from the reader.
 pub fn text(cell: &[u8]) -> std::borrow::Cow<'_, str> {
     fn bare(text: &str) -> &str {
-        let trimmed =
-            text.trim_matches(|c: char| c.is_whitespace() || ['\u{feff}', '\u{200b}'].contains(&c));
+        let trimmed = text.trim_matches(|c: char| {
+            c.is_whitespace() || ['\u{feff}', '\u{200b}', EXACT as char].contains(&c)
+        });
         trimmed
             .strip_prefix('"')
             .and_then(|rest| rest.strip_suffix('"'))

@@ -9,18 +9,20 @@ use super::numbers::{Complaint, is_missing};
 use crate::error::quoted;
 
 /// Each form of a date besides ISO's; for one with two readings, with the day first and with the month first.
-const DATES: [[&str; 2]; 11] = [
-    ["%d.%m.%y"; 2],
-    ["%d.%m.%Y"; 2],
+const DATES: [[&str; 2]; 13] = [
+    ["%d.%m.%y", "%m.%d.%y"],
+    ["%d.%m.%Y", "%m.%d.%Y"],
     ["%d/%m/%y", "%m/%d/%y"],
     ["%d/%m/%Y", "%m/%d/%Y"],
+    ["%d-%m-%y", "%m-%d-%y"],
     ["%d-%m-%Y", "%m-%d-%Y"],
     ["%Y/%m/%d"; 2],
+    ["%Y.%m.%d"; 2],
     ["%Y-%m-%d"; 2],
     ["%d-%b-%y"; 2],
     ["%d-%b-%Y"; 2],
     ["%d %b %Y"; 2],
-    ["%b %d, %Y"; 2],
+    ["%b %d %Y"; 2],
 ];
 const CLOCKS: [&str; 5] = [" %H:%M:%S%.f", " %H:%M", " %I:%M:%S%.f %p", " %I:%M %p", ""];
 
@@ -51,20 +53,24 @@ fn micros(civil: DateTime, offset: Offset) -> Option<f64> {
 }
 
 fn duration(cell: &str) -> Option<f64> {
+    let (sign, cell) = cell.strip_prefix('-').map_or((1e6, cell), |rest| (-1e6, rest));
     let parts: Vec<f64> = cell
         .split(':')
-        .map(|part| part.replace(',', ".").parse().ok().filter(|&part: &f64| part >= 0.0))
+        .map(|part| part.parse().ok().filter(|&part: &f64| part >= 0.0))
         .collect::<Option<_>>()?;
     let [hours, minutes @ ..60.0, seconds @ ..60.0] = parts[..] else { return None };
-    (hours < 1e9 && !cell.starts_with('-'))
-        .then_some(1e6 * (3600.0 * hours + 60.0 * minutes + seconds))
+    (hours < 1e9).then_some(sign * (3600.0 * hours + 60.0 * minutes + seconds))
 }
 
 impl Stamps {
     /// For a column that has had this many empty cells.
     pub fn new(rows: usize, day_first: Option<bool>) -> Stamps {
+        // Dots go with the day first, unless the model says otherwise.
         let forms = DATES
             .iter()
+            .map(|&[first, second]| {
+                [first, if first.contains('.') && day_first.is_none() { first } else { second }]
+            })
             .flat_map(|date| CLOCKS.map(|clock| date.map(|date| format!("{date}{clock}"))));
         let readings = [true, false]
             .map(|own| day_first.is_none_or(|wanted| wanted == own).then(|| vec![f64::NAN; rows]));
@@ -72,7 +78,9 @@ impl Stamps {
     }
 
     fn read(&mut self, cell: &str) -> Option<(Kind, [Option<f64>; 2])> {
-        if let Ok(pieces) = Pieces::parse(cell) {
+        if let Ok(pieces) = Pieces::parse(cell).or_else(|_| {
+            Pieces::parse(&cell.replace(" +", "+").replace(" -", "-")).map(Pieces::into_owned)
+        }) {
             let (civil, offset) = (
                 pieces.date().to_datetime(pieces.time().unwrap_or_default()),
                 pieces.to_numeric_offset(),
@@ -84,6 +92,7 @@ impl Stamps {
         }
         let (cell, kind) =
             cell.strip_suffix(" UTC").map_or((cell, Kind::Local), |cell| (cell, Kind::WithOffset));
+        let cell = &cell.replace(", ", " ").replace(',', ".");
         let parse = |form: &String| {
             micros(strtime::parse(form, cell).ok()?.to_datetime().ok()?, Offset::UTC)
         };
@@ -111,6 +120,12 @@ impl Stamps {
                 );
             }
             Some((kind, found)) => (Some(kind), found),
+            None if duration(&format!("{cell}:00")).is_some() => {
+                return fault(
+                    "may be hours and minutes, or minutes and seconds",
+                    Some("write it as hours:minutes:seconds"),
+                );
+            }
             None => {
                 return fault(
                     "is neither a number nor a time",
@@ -152,7 +167,7 @@ impl Stamps {
                     (
                         why,
                         Some(
-                            "say which: `dates = day_first;` or `dates = month_first;` in `train`",
+                            "say which: `dates = day_first;` or `dates = month_first;` in `train`, or `--dates` of `orc predict`",
                         ),
                     ),
                 ))
@@ -162,4 +177,14 @@ impl Stamps {
             }
         }
     }
+}
+
+/// The first and the last of some timestamps, in words.
+pub fn span(micros: &[f64]) -> String {
+    let [first, last] = [f64::min, f64::max].map(|end| {
+        let instant =
+            jiff::Timestamp::from_microsecond(micros.iter().copied().fold(f64::NAN, end) as i64);
+        instant.unwrap_or_default().strftime("%Y-%m-%d %H:%M:%S").to_string()
+    });
+    format!("from {first} to {last}")
 }

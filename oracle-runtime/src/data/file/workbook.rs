@@ -4,6 +4,8 @@ use std::io::Cursor;
 
 use calamine::{Data, DataRef, Reader, SheetVisible, Sheets, open_workbook_auto_from_rs};
 
+use super::records::EXACT;
+
 /// The most cells, empty ones included, from the first to the last.
 const MOST_CELLS: u64 = 100_000_000;
 
@@ -16,12 +18,14 @@ pub fn is_recognised(bytes: &[u8]) -> bool {
 
 fn text(cell: Data) -> String {
     match cell {
+        Data::Float(number) if number.fract() != 0.0 => format!("{}{number}", EXACT as char),
         Data::Bool(holds) => u8::from(holds).to_string(),
         // A time of day has no date.
         Data::DateTime(stamp) if stamp.is_duration() || (0.0..1.0).contains(&stamp.as_f64()) => {
-            let millis = (stamp.as_f64() * 86_400e3).round() as i64;
+            let millis = (stamp.as_f64().abs() * 86_400e3).round() as i64;
             format!(
-                "{}:{:02}:{:06.3}",
+                "{}{}:{:02}:{:06.3}",
+                if stamp.as_f64() < 0.0 { "-" } else { "" },
                 millis / 3_600_000,
                 millis / 60_000 % 60,
                 (millis % 60_000) as f64 / 1e3
