@@ -28,6 +28,8 @@ pub fn table(
         rows.iter()
             .filter_map(|row| row.get(column))
             .map(|cell| cell.chars().count())
+            // One very long cell should not push all others out of sight.
+            .filter(|&width| width <= 200)
             .max()
             .unwrap_or(0)
     };

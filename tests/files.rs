@@ -238,3 +238,10 @@ fn an_accent_is_one_label_however_it_is_written() {
     let columns = file("run,y\ncafé,1\ncafe\u{301},2\n").columns().unwrap();
     assert!(matches!(&columns[0].1, Cells::Text(labels) if labels[0] == labels[1]));
 }
+
+#[test]
+fn a_file_too_large_to_keep_is_read_whole() {
+    let rows = (0..70_000).map(|row| format!("{row}.5,{},0\r\n", "n".repeat(1000)));
+    let found = read(format!("x,note,y\r\n{}", rows.collect::<String>()), "split = none;").unwrap();
+    assert!(found.into_iter().eq((0..70_000).map(|row| f64::from(row) + 0.5)));
+}

@@ -308,12 +308,16 @@ impl Scheduler<'_> {
 
     /// Where a node's value goes.
     fn destination(&mut self, id: Id) -> Place {
-        if let Some(&user) = self.overwritten_by.get(&id) {
-            let place = self.destination(user);
-            self.places.insert(id, place);
-        }
-        let Setting { graph, stride, work, .. } = &mut self.setting;
-        *self.places.entry(id).or_insert_with(|| work.reuse(graph.width(id), *stride))
+        let next = |id: &Id| {
+            self.overwritten_by.get(id).copied().filter(|_| !self.places.contains_key(id))
+        };
+        let chain: Vec<Id> = std::iter::successors(Some(id), next).collect();
+        let (last, Setting { graph, stride, work, .. }) =
+            (chain[chain.len() - 1], &mut self.setting);
+        let place =
+            *self.places.entry(last).or_insert_with(|| work.reuse(graph.width(last), *stride));
+        self.places.extend(chain.into_iter().map(|id| (id, place)));
+        place
     }
 
     /// Where a node's value is.

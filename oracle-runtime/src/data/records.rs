@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use oracle_abi::{Clock, Column, Headers, InputKind, Learned, Model, Per, Settings};
+use rayon::prelude::*;
 
 use super::extract::Times;
 use super::file::{is_missing, span};
@@ -127,14 +128,14 @@ pub fn load_lines(
         )?,
         classes,
     };
-    let (account, lines) = (reader.account(&request), reader.reading.extract.lines.clone());
+    let (account, rows) = (reader.account(&request), reader.reading.extract.lines.len());
     let (experiments, named) =
         reader.experiments(experiment.map(|field| &request.fields[field]), purpose)?;
-    let mut sheet = Sheet::of_columns(vec![Vec::new(); model.columns.len()], lines.len());
+    let mut sheet = Sheet::of_columns(vec![Vec::new(); model.columns.len()], rows);
     for field in groups {
         sheet.groups.push(field.map_or_else(
             || Ok(experiments.clone()),
-            |field| reader.groups(&request.fields[field], 0..lines.len()),
+            |field| reader.groups(&request.fields[field], 0..rows),
         )?);
     }
     for (name, columns, field, otherwise) in variables {
@@ -143,7 +144,7 @@ pub fn load_lines(
             .filter(|field| field.found(&reader.reading).is_some())
         {
             Some(field) => reader.take(field, name, columns.len())?,
-            None => vec![vec![otherwise; lines.len()]; columns.len()],
+            None => vec![vec![otherwise; rows]; columns.len()],
         };
         columns.zip(found).for_each(|(place, values)| sheet.columns[place] = values.into());
     }
@@ -170,7 +171,7 @@ pub fn load_lines(
     let data = Dataset {
         sheet,
         origin,
-        lines: lines.clone(),
+        lines: extract.lines.clone(),
         experiments,
         named,
         ranks: Vec::new(),
@@ -183,7 +184,7 @@ pub fn load_lines(
     };
     let (mut data, notes) = fill::complete(model, data)?;
     data.sheet.columns.iter_mut().chain([&mut data.sheet.time]).for_each(|column| column.share());
-    Ok(Loaded { data, lines, notes: [extract.notes, notes].concat(), account })
+    Ok(Loaded { data, lines: extract.lines, notes: [extract.notes, notes].concat(), account })
 }
 
 /// Turns timestamps into the model's unit. They count from the start of each experiment; but in a static model
@@ -247,7 +248,7 @@ impl Reader<'_> {
                     format!(", {} labels", extract.labels[field.columns.start].names.len())
                 }
                 _ => match extract.numbers[field.columns.clone()]
-                    .iter()
+                    .par_iter()
                     .map(|column| column.iter().filter(|value| value.is_nan()).count())
                     .sum::<usize>()
                 {

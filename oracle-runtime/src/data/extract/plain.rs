@@ -1,7 +1,5 @@
 //! The quick way through lines that have no quote and raise no question, which is nearly all of a large file.
 
-use rayon::prelude::*;
-
 use super::{Collector, Wanted};
 use crate::data::file::{Numbers, cell_text};
 
@@ -40,6 +38,14 @@ pub struct Lines<'t> {
 }
 
 impl Collector<'_> {
+    /// Makes room for about this many rows.
+    pub fn expect(&mut self, rows: usize) {
+        for column in &mut self.numbers {
+            // The guess may be far too large; the column then grows as it needs.
+            _ = column.values.try_reserve(rows);
+        }
+    }
+
     /// Adds rows up to the first that needs a closer look. Returns how many bytes and lines they had.
     pub fn push_lines(&mut self, lines: Lines) -> (usize, usize) {
         let threads =
@@ -72,7 +78,7 @@ impl Collector<'_> {
         let next = self.extract.lines.last().map_or(0, |last| last + 1);
         self.extract.lines.extend(other.extract.lines.iter().map(|line| next + line));
         self.numbers
-            .par_iter_mut()
+            .iter_mut()
             .zip(other.numbers)
             .for_each(|(own, other)| own.values.extend(other.values));
         self.labels
@@ -84,9 +90,20 @@ impl Collector<'_> {
 
     fn take_lines(&mut self, lines: Lines) -> usize {
         let (mut rest, mut line, mut texts) = (lines.text, lines.first, Vec::new());
+        let ends =
+            std::iter::repeat_n(lines.separator, self.uses.len().saturating_sub(1)).chain([b'\n']);
+        let mark = |own| {
+            if let Use::Number(column) = own {
+                self.numbers[column].mark(lines.separator)
+            } else {
+                0
+            }
+        };
+        let cells: Vec<_> =
+            self.uses.iter().zip(ends).map(|(&own, end)| (own, mark(own), end)).collect();
         while rest.first().is_some_and(|first| first.is_ascii_digit() || !(lines.is_suspect)(rest))
         {
-            let Some(after) = self.take_line(rest, lines.separator, &mut texts) else {
+            let Some(after) = self.take_line(rest, &cells, lines.separator, &mut texts) else {
                 self.numbers
                     .iter_mut()
                     .for_each(|column| column.truncate(self.extract.lines.len()));
@@ -98,22 +115,23 @@ impl Collector<'_> {
         lines.text.len() - rest.len()
     }
 
-    /// Returns what follows the line. Its labels wait in `texts` until the rest has proved sound.
+    /// `cells` has the use, decimal mark and end of each. Returns what follows the line.
+    /// Its labels wait in `texts` until the rest has proved sound.
     #[inline(always)]
     fn take_line<'t>(
         &mut self,
         mut rest: &'t [u8],
+        cells: &[(Use, u8, u8)],
         separator: u8,
         texts: &mut Vec<(usize, &'t [u8])>,
     ) -> Option<&'t [u8]> {
-        let (last, mut has_number, mut stamp) = (self.uses.len().checked_sub(1)?, false, None);
+        let (mut has_number, mut stamp) = (false, None);
         texts.clear();
-        for (place, &own) in self.uses.iter().enumerate() {
-            let end = if place == last { b'\n' } else { separator };
+        for &(own, mark, end) in cells {
             if let Use::Number(column) = own
-                && let Some(after) = self.numbers[column].push_leading(rest, separator, end)
+                && let Some(length) = self.numbers[column].push_leading(rest, mark, end)
             {
-                (rest, has_number) = (after, true);
+                (rest, has_number) = (&rest[length + 1..], true);
                 continue;
             }
             let length = rest.iter().position(|&byte| byte == separator || byte == b'\n');

@@ -4,6 +4,7 @@ use std::io::{Read, Seek};
 
 use csv::ByteRecord;
 
+use super::ahead::read_ahead;
 use super::numbers::looks_numeric;
 use super::records::{Records, text};
 use super::{Layout, Text, is_missing, unreadable};
@@ -42,8 +43,14 @@ impl Text {
             None => body.read(Records::new(&self.head[..], self.head.len(), layout.separator))?,
             Some(file) => {
                 let mut file = file.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+                let lines = memchr::memchr_iter(b'\n', &self.head).count();
+                body.collector.expect(
+                    file.metadata().map_or(0, |it| it.len() as usize / self.head.len() + 1) * lines,
+                );
                 file.rewind().map_err(|why| unreadable(&origin.name, why))?;
-                body.read(Records::new(&mut *file, self.head.len(), layout.separator))?
+                read_ahead(&mut *file, |ahead| {
+                    body.read(Records::new(ahead, self.head.len(), layout.separator))
+                })?
             }
         }
         body.skipped.extend(body.sums.iter().map(|&(line, _)| (line, "a sum")));

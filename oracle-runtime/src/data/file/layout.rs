@@ -114,20 +114,18 @@ impl Text {
         best.map(|(_, layout)| layout).ok_or_else(|| Error::new(format!("{name} is empty")))
     }
 
-    /// Says where the headers were looked for, if nothing else explains why one is missing.
+    /// Says where the headers were looked for, unless that is plain.
     pub fn explain(&self, layout: &Layout, why: Error) -> Error {
         let sheet = if self.is_workbook { " of the first sheet" } else { "" };
-        let help = format!(
-            "line {}{sheet} was taken for the headers, as the likeliest of the first {MOST_TITLE_ROWS} rows",
+        let looked = format!(
+            "line {}{sheet} is the likeliest row of headers among the first {MOST_TITLE_ROWS}",
             layout.line
         );
-        if why.help.is_none()
-            && (self.is_workbook || layout.headers.len() == 1 || layout.title_rows > 0)
-        {
-            why.help(help)
-        } else {
-            why
+        if !self.is_workbook && layout.headers.len() > 1 && layout.title_rows == 0 {
+            return why;
         }
+        let help = why.help.iter().chain([&looked]).cloned().collect::<Vec<_>>().join("; ");
+        why.help(help)
     }
 
     /// Whether any column shows in its first rows that the point is a decimal one, and the comma.

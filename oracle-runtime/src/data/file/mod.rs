@@ -1,5 +1,6 @@
 //! Files of data. Every kind becomes separated text in UTF-8, which one reader takes apart.
 
+mod ahead;
 mod body;
 mod layout;
 mod numbers;

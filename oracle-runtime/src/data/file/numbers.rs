@@ -57,37 +57,45 @@ fn read(cell: &str, has_comma: bool) -> Option<f64> {
     plain.parse::<f64>().ok().filter(|value| is_sound && !value.is_nan()).map(|value| sign * value)
 }
 
-/// The value of the digits that `text` starts with, up to eight of them, and how many they are. It needs no
-/// branch, where their count would defy prediction.
+/// The digits that a word starts with, moved to its end, and how many they are. It needs no branch, where their
+/// count would defy prediction.
 #[inline(always)]
-fn leading_digits(text: &[u8]) -> Option<(u64, usize)> {
+fn leading_digits(word: &[u8]) -> (u64, usize) {
     const EACH: u64 = u64::MAX / 255;
-    let digits = u64::from_le_bytes(*text.first_chunk()?) ^ (EACH * u64::from(b'0'));
+    let digits = u64::from_le_bytes(*word.first_chunk().expect("a word has 8 bytes"))
+        ^ (EACH * u64::from(b'0'));
     let above_nine = (digits.wrapping_add(EACH * (127 - 9)) | digits) & (EACH * 128);
     let count = above_nine.trailing_zeros() / 8;
-    // Neighbours merge into pairs, then into fours, and then into one.
-    let ones = digits.unbounded_shl(64 - 8 * count);
-    let pairs = (ones.wrapping_mul(1 + (10 << 8)) >> 8) & 0x00ff_00ff_00ff_00ff;
-    let fours = (pairs.wrapping_mul(1 + (100 << 16)) >> 16) & 0x0000_ffff_0000_ffff;
-    Some((fours.wrapping_mul(1 + (10_000 << 32)) >> 32, count as usize))
+    (digits.unbounded_shl(64 - 8 * count), count as usize)
 }
 
-/// A number of up to 15 digits without an exponent, and what follows its `end`. Both its digits and their power
-/// of ten are exact, so their quotient is rounded rightly.
+/// Neighbouring digits merge into pairs, then into fours, and then into one number.
 #[inline(always)]
-fn short_decimal(text: &[u8], mark: Option<u8>, end: u8) -> Option<(f64, &[u8])> {
-    const TENS: [i64; 9] = [1, 10, 100, 1000, 10_000, 100_000, 1_000_000, 10_000_000, 100_000_000];
-    let is_negative = *text.first()? == b'-';
-    let text = &text[usize::from(is_negative)..];
-    let (whole, places) = leading_digits(text)?;
-    let (mut rest, mut fraction, mut decimals) = (&text[places..], 0, 0);
-    if Some(*rest.first()?) == mark {
-        (fraction, decimals) = leading_digits(&rest[1..])?;
-        rest = &rest[1 + decimals..];
+fn value_of(digits: u64) -> i64 {
+    let pairs = (digits.wrapping_mul(1 + (10 << 8)) >> 8) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs.wrapping_mul(1 + (100 << 16)) >> 16) & 0x0000_ffff_0000_ffff;
+    (fours.wrapping_mul(1 + (10_000 << 32)) >> 32) as i64
+}
+
+/// A number of up to 15 digits without an exponent, and its length. Both its digits and their power of ten are
+/// exact, so their quotient is rounded rightly.
+#[inline(always)]
+fn short_decimal(text: &[u8; 19], mark: u8, end: u8) -> Option<(f64, usize)> {
+    const TENS: [f64; 9] = [1.0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8];
+    let sign = usize::from(text[0] == b'-');
+    let (whole, places) = leading_digits(&text[sign..]);
+    let (mut length, mut fraction, mut decimals) = (sign + places, 0, 0);
+    if text[length] == mark {
+        (fraction, decimals) = leading_digits(&text[length + 1..]);
+        length += 1 + decimals;
     }
-    let rest = rest.strip_prefix(&[end]).filter(|_| (1..16).contains(&(places + decimals)))?;
-    let size = (whole as i64 * TENS[decimals] + fraction as i64) as f64 / TENS[decimals] as f64;
-    Some((f64::from_bits(size.to_bits() | u64::from(is_negative) << 63), rest))
+    let digits = match places + decimals {
+        1..8 => value_of(whole >> (8 * decimals) | fraction),
+        8..16 => value_of(whole) * TENS[decimals] as i64 + value_of(fraction),
+        _ => return None,
+    };
+    let size = digits as f64 / TENS[decimals];
+    (text[length] == end).then_some((f64::from_bits(size.to_bits() | (sign as u64) << 63), length))
 }
 
 impl Numbers {
@@ -95,22 +103,23 @@ impl Numbers {
         Numbers { has_comma, ..Numbers::default() }
     }
 
-    /// Takes the number that `text` starts with, if `end` follows it and it raises no question. Returns what
-    /// follows that.
+    /// The decimal mark for `push_leading`. A byte that no UTF-8 has stands for none.
+    pub fn mark(&self, separator: u8) -> u8 {
+        self.has_comma
+            .map(|has_comma| if has_comma { b',' } else { b'.' })
+            .filter(|&mark| mark != separator)
+            .unwrap_or(0xff)
+    }
+
+    /// Takes the number that `text` starts with, if `end` follows it and it raises no question. Returns its length.
     #[inline(always)]
-    pub fn push_leading<'t>(&mut self, text: &'t [u8], separator: u8, end: u8) -> Option<&'t [u8]> {
-        let mark = self.has_comma.map(|has_comma| if has_comma { b',' } else { b'.' });
-        let (value, rest) = short_decimal(text, mark.filter(|&mark| mark != separator), end)
-            .or_else(|| {
-                mark.filter(|&mark| mark == b'.')?;
-                let (value, length) = fast_float2::parse_partial::<f64, _>(text).ok()?;
-                text[length..]
-                    .strip_prefix(&[end])
-                    .filter(|_| value.is_finite())
-                    .map(|rest| (value, rest))
-            })?;
+    pub fn push_leading(&mut self, text: &[u8], mark: u8, end: u8) -> Option<usize> {
+        let (value, length) = short_decimal(text.first_chunk()?, mark, end).or_else(|| {
+            let long = (mark == b'.').then(|| fast_float2::parse_partial::<f64, _>(text).ok())?;
+            long.filter(|&(value, length)| value.is_finite() && text.get(length) == Some(&end))
+        })?;
         self.values.push(value);
-        Some(rest)
+        Some(length)
     }
 
     pub fn has_doubts(&self) -> bool {
