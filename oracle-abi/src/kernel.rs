@@ -46,12 +46,22 @@ pub enum Form {
     Copy,
 }
 
-/// A function that a product of one lane applies while its result is still in registers.
+/// What a product does to its result while that is still in registers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Activation {
     Tanh,
     Sigmoid,
     Softplus,
+    /// Multiplies by `1 - y²`, where `y` takes the place of the bias and lies as the result does.
+    TanhSlope,
+    /// Multiplies by that `y` itself.
+    GivenSlope,
+}
+
+impl Activation {
+    pub fn is_slope(self) -> bool {
+        matches!(self, Activation::TanhSlope | Activation::GivenSlope)
+    }
 }
 
 /// A matrix product over `i < rows`, `j < columns` and `k < depth`. Row `i` of the result starts
@@ -60,7 +70,7 @@ pub enum Activation {
 pub struct Product {
     pub form: Form,
     pub addend: Addend,
-    /// Applied to the result, which is then one row with a column bias and an `a_depth` of 1.
+    /// A slope needs a `Broadcast` without an addend; any other, one row with a column bias and an `a_depth` of 1.
     pub activation: Option<Activation>,
     pub rows: usize,
     pub columns: Size,

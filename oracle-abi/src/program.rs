@@ -89,6 +89,8 @@ pub struct Shared {
 pub struct Once {
     /// Computes the shared values that lanes read.
     pub prepare: Option<FunctionId>,
+    /// Then lays out the matrices for the stages of one lane.
+    pub pack: Option<FunctionId>,
     /// Moves the sums of prepared values on to the parameters and totals behind them.
     pub pull: Option<FunctionId>,
     /// Computes the objective from the totals.
@@ -208,6 +210,8 @@ pub struct Likelihood {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Dynamics {
+    /// For least squares: the rates in lanes, with the derivatives of each lane apart.
+    pub slopes: Option<Stage>,
     /// For one experiment.
     pub single: Arc<Flow>,
     /// For several side by side.

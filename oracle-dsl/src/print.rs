@@ -91,6 +91,9 @@ impl Display for Instruction {
                     _ if *form == Form::Copy => {
                         write!(f, "{} = copy<{rows} x {columns}>({})", start(c), start(a))
                     }
+                    Addend::Nothing if let Some(slope) = activation => {
+                        write!(f, "{} = {product} * {}({})", start(c), lower(slope), start(bias))
+                    }
                     Addend::Nothing => write!(f, "{} = {product}", start(c)),
                     Addend::Accumulate => write!(f, "{} += {product}", start(c)),
                     Addend::RowBias | Addend::ColumnBias => {

@@ -1,13 +1,16 @@
-//! Small linear systems, one for each lane. A library's preparations would cost more than they do.
+//! Small linear systems, in `W` lanes at a time. A library's preparations would cost more than they do.
+
+use std::array::from_fn;
 
 use crate::Real;
 
+/// One system for each lane.
 pub struct Systems<T> {
     size: usize,
-    /// Row after row. Once factorised, each diagonal entry is the reciprocal of its pivot.
+    /// For each run of lanes, row after row. Once factorised, each diagonal entry is the reciprocal of its pivot.
     entries: Vec<T>,
     /// The row that each was swapped with.
-    swaps: Vec<usize>,
+    swaps: Vec<u32>,
 }
 
 impl<T: Real> Systems<T> {
@@ -15,89 +18,138 @@ impl<T: Real> Systems<T> {
         Systems { size, entries: vec![T::ZERO; lanes * size * size], swaps: vec![0; lanes * size] }
     }
 
-    #[inline]
-    pub fn matrix(&mut self, lane: usize) -> &mut [T] {
-        &mut self.entries[lane * self.size * self.size..][..self.size * self.size]
-    }
-
-    /// Replaces a lane's matrix `J` by the factors of `I - weight * J`. An infinite slope counts
-    /// as none. A singular matrix gives solutions that are not finite.
-    pub fn factorise(&mut self, lane: usize, weight: T) {
-        let n = self.size;
-        let (matrix, swaps) =
-            (&mut self.entries[lane * n * n..][..n * n], &mut self.swaps[lane * n..][..n]);
-        for entry in matrix.iter_mut() {
-            *entry = if entry.f64().is_finite() { -weight * *entry } else { T::ZERO };
-        }
-        (0..n).for_each(|row| matrix[row * n + row] += T::ONE);
-        factorise(matrix, swaps);
-    }
-
-    /// Solves in place for `width` right sides, whose rows start `step` apart.
+    /// Those of the run of lanes that starts with `first`.
     #[inline(always)]
-    pub fn solve(&self, lane: usize, sides: &mut [T], step: usize, width: usize) {
+    pub fn matrices<const W: usize>(&mut self, first: usize) -> &mut [[T; W]] {
+        let area = self.size * self.size;
+        &mut self.entries[first * area..].as_chunks_mut().0[..area]
+    }
+
+    /// Replaces each matrix `J` by the factors of `I - weight * J`. An infinite slope counts
+    /// as none. A singular matrix gives solutions that are not finite.
+    #[inline(always)]
+    pub fn factorise<const W: usize>(&mut self, first: usize, weights: [T; W]) {
         let n = self.size;
-        substitute(
-            &self.entries[lane * n * n..][..n * n],
-            &self.swaps[lane * n..][..n],
-            sides,
-            step,
-            width,
-        );
+        let matrix = &mut self.entries[first * n * n..].as_chunks_mut::<W>().0[..n * n];
+        for entry in matrix.iter_mut() {
+            *entry =
+                from_fn(
+                    |l| if entry[l].f64().is_finite() { -weights[l] * entry[l] } else { T::ZERO },
+                );
+        }
+        matrix.iter_mut().step_by(n + 1).for_each(|entry| *entry = from_fn(|l| entry[l] + T::ONE));
+        factorise(matrix, &mut self.swaps[first * n..].as_chunks_mut().0[..n]);
+    }
+
+    /// Solves in place for `width` right sides, whose rows start `step` runs apart.
+    #[inline(always)]
+    pub fn solve<const W: usize>(
+        &self,
+        first: usize,
+        sides: &mut [[T; W]],
+        step: usize,
+        width: usize,
+    ) {
+        let n = self.size;
+        let matrix = &self.entries[first * n * n..].as_chunks().0[..n * n];
+        substitute(matrix, &self.swaps[first * n..].as_chunks().0[..n], sides, step, width);
+    }
+}
+
+#[inline(always)]
+fn is_zero<T: Real, const W: usize>(lanes: [T; W]) -> bool {
+    lanes.iter().fold(true, |all, &lane| all & (lane == T::ZERO))
+}
+
+/// In each lane, exchanges `width` values of a row with those of that lane's other row.
+#[inline(always)]
+fn exchange<T: Real, const W: usize>(
+    rows: &mut [[T; W]],
+    row: usize,
+    others: [u32; W],
+    step: usize,
+    width: usize,
+) {
+    if others == [row as u32; W] {
+        return;
+    }
+    for (l, other) in others.into_iter().enumerate() {
+        for at in 0..width {
+            let (own, other) = (row * step + at, other as usize * step + at);
+            (rows[own][l], rows[other][l]) = (rows[other][l], rows[own][l]);
+        }
     }
 }
 
 /// Replaces a matrix by its factors, with partial pivoting.
-#[inline]
-pub fn factorise<T: Real>(matrix: &mut [T], swaps: &mut [usize]) {
+#[inline(always)]
+pub fn factorise<T: Real, const W: usize>(matrix: &mut [[T; W]], swaps: &mut [[u32; W]]) {
     let n = swaps.len();
     for column in 0..n {
-        let size = |row: usize| matrix[row * n + column].f64().abs();
-        let largest = (column + 1..n)
-            .fold(column, |best, row| if size(row) > size(best) { row } else { best });
-        swaps[column] = largest;
-        if largest != column {
-            (0..n).for_each(|at| matrix.swap(column * n + at, largest * n + at));
+        let sizes = |row: usize| from_fn::<_, W, _>(|l| matrix[row * n + column][l].f64().abs());
+        let (mut rows, mut largest) = ([column as u32; W], sizes(column));
+        for row in column + 1..n {
+            // The diagonal stays while it is nearly as large, since an exchange takes a lane at a time.
+            let own = sizes(row).map(|size| if W > 1 { 0.1 * size } else { size });
+            rows = from_fn(|l| if own[l] > largest[l] { row as u32 } else { rows[l] });
+            largest = from_fn(|l| if own[l] > largest[l] { own[l] } else { largest[l] });
         }
+        swaps[column] = rows;
+        exchange(matrix, column, rows, n, n);
         let (pivot, below) = matrix[column * n..].split_at_mut(n);
-        pivot[column] = T::ONE / pivot[column];
-        // Networks of reactions leave most entries 0.
-        for row in below.chunks_exact_mut(n).filter(|row| row[column] != T::ZERO) {
-            let factor = row[column] * pivot[column];
-            row[column] = factor;
-            row[column + 1..]
-                .iter_mut()
-                .zip(&pivot[column + 1..])
-                .for_each(|(entry, &other)| *entry -= factor * other);
+        pivot[column] = from_fn(|l| T::ONE / pivot[column][l]);
+        for row in 0..n - column - 1 {
+            let row = &mut below[row * n..][..n];
+            // Networks of reactions leave most entries 0.
+            if is_zero(row[column]) {
+                continue;
+            }
+            let factors: [T; W] = from_fn(|l| row[column][l] * pivot[column][l]);
+            row[column] = factors;
+            for at in column + 1..n {
+                row[at] = from_fn(|l| row[at][l] - factors[l] * pivot[at][l]);
+            }
         }
     }
 }
 
 /// As [`Systems::solve`], given the factors.
 #[inline(always)]
-pub fn substitute<T: Real>(
-    matrix: &[T],
-    swaps: &[usize],
-    sides: &mut [T],
+pub fn substitute<T: Real, const W: usize>(
+    matrix: &[[T; W]],
+    swaps: &[[u32; W]],
+    sides: &mut [[T; W]],
     step: usize,
     width: usize,
 ) {
     let n = swaps.len();
-    for (row, &other) in swaps.iter().enumerate() {
-        (0..width).for_each(|at| sides.swap(row * step + at, other * step + at));
+    for (row, &others) in swaps.iter().enumerate() {
+        exchange(sides, row, others, step, width);
     }
-    let eliminate = |sides: &mut [T], row: usize, known: std::ops::Range<usize>| {
-        for (other, &factor) in known.clone().zip(&matrix[row * n..][known]) {
-            for at in (0..width).filter(|_| factor != T::ZERO) {
-                let part = factor * sides[other * step + at];
-                sides[row * step + at] -= part;
-            }
-        }
-    };
-    (1..n).for_each(|row| eliminate(sides, row, 0..row));
+    for row in 1..n {
+        eliminate(&matrix[row * n..][..row], 0, sides, [row, step, width]);
+    }
     for row in (0..n).rev() {
-        eliminate(sides, row, row + 1..n);
-        sides[row * step..][..width].iter_mut().for_each(|side| *side *= matrix[row * n + row]);
+        eliminate(&matrix[row * n..][row + 1..n], row + 1, sides, [row, step, width]);
+        for side in &mut sides[row * step..][..width] {
+            *side = from_fn(|l| side[l] * matrix[row * n + row][l]);
+        }
+    }
+}
+
+/// Takes from a row of the sides those from `first` on, each times its factor.
+#[inline(always)]
+fn eliminate<T: Real, const W: usize>(
+    factors: &[[T; W]],
+    first: usize,
+    sides: &mut [[T; W]],
+    [row, step, width]: [usize; 3],
+) {
+    for (other, &factors) in (first..).zip(factors) {
+        for at in 0..if W == 1 && is_zero(factors) { 0 } else { width } {
+            let (own, known) = (sides[row * step + at], sides[other * step + at]);
+            sides[row * step + at] = from_fn(|l| own[l] - factors[l] * known[l]);
+        }
     }
 }
 
@@ -107,16 +159,20 @@ fn solutions_satisfy_their_systems() {
     use rand::{RngExt, SeedableRng};
     let mut random = rand_pcg::Pcg64::seed_from_u64(0);
     for n in 1..12 {
-        let slopes: Vec<f64> = (0..n * n).map(|_| random.random_range(-9.0..9.0)).collect();
-        let sides: Vec<f64> = (0..3 * n).map(|_| random.random()).collect();
-        let (mut systems, mut found) = (Systems::new(n, 2), sides.clone());
-        systems.matrix(1).copy_from_slice(&slopes);
-        systems.factorise(1, 0.7);
-        systems.solve(1, &mut found, 3, 2);
-        for (row, at) in (0..n).flat_map(|row| [(row, 0), (row, 1)]) {
+        let mut draw = |count| -> Vec<[f64; 4]> {
+            (0..count).map(|_| from_fn(|_| random.random_range(-9.0..9.0))).collect()
+        };
+        let (slopes, sides) = (draw(n * n), draw(3 * n));
+        let (mut systems, mut found) = (Systems::new(n, 8), sides.clone());
+        systems.matrices(4).copy_from_slice(&slopes);
+        systems.factorise(4, [0.7; 4]);
+        systems.solve(4, &mut found, 3, 2);
+        for (row, at, l) in
+            (0..n).flat_map(|row| (0..8).map(move |place| (row, place / 4, place % 4)))
+        {
             let product: f64 =
-                (0..n).map(|column| slopes[row * n + column] * found[3 * column + at]).sum();
-            assert!((found[3 * row + at] - 0.7 * product - sides[3 * row + at]).abs() < 1e-10);
+                (0..n).map(|column| slopes[row * n + column][l] * found[3 * column + at][l]).sum();
+            assert!((found[3 * row + at][l] - 0.7 * product - sides[3 * row + at][l]).abs() < 1e-9);
         }
     }
 }

@@ -77,6 +77,15 @@ pub fn assemble(model: &mut Model, equations: &mut Equations) -> Vec<Vec<Instruc
         single: assembler.flow(motion, "single", 1, Derivative::Summed),
         block: assembler.flow(motion, "block", EXPERIMENT_LANES, Derivative::Summed),
         control: assembler.flow(motion, "control", 1, Derivative::Inputs),
+        slopes: motion.rates.as_ref().filter(|_| objective.squares.is_some()).map(|rates| {
+            let results = &assembler.derived.replace(assembler.graph, rates, Reads::CLOCK);
+            let request = Request::rows("slopes", results).with_states(assembler.states);
+            assembler.stage(Request {
+                stride: EXPERIMENT_LANES,
+                derivative: Derivative::EachLane,
+                ..request
+            })
+        }),
         switches: assembler.stage(Request::rows("switches", &motion.switches)),
         guards: motion.guards.clone(),
         may_be_steep: motion.rates.iter().any(|rates| assembler.takes_root_of_state(rates)),

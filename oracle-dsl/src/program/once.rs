@@ -38,8 +38,13 @@ impl Assembler<'_> {
             .flat_map(Sink::values)
             .any(|weight| self.graph.reads(weight, Reads::TOTAL));
         let nesting = objective.terms.iter().map(|term| term.nesting).fold(0, usize::max);
+        let packing = std::mem::take(&mut self.shared.packing);
         let once = Once {
             prepare: self.function("prepare", &prepare),
+            pack: self.define(
+                Function { name: "pack".into(), stride: 1, ..Function::default() },
+                packing,
+            ),
             pull: self.function("pull", &pull),
             objective: self.function("objective", &[store((objective.value, layout.objective))]),
             weigh: self.function("weigh", &weigh),
@@ -74,7 +79,7 @@ impl Assembler<'_> {
         let given = &leaves.into_iter().map(|(id, _)| (id, self.shared.place(graph, id))).collect();
         let mut work = Memory::new(Buffer::Work, self.line, 0);
         let (packed, starts) = (&Default::default(), &Default::default());
-        let mut body = schedule(
+        let body = schedule(
             Setting {
                 graph,
                 stride: 1,
@@ -86,8 +91,6 @@ impl Assembler<'_> {
             },
             sinks,
         );
-        // The first function is `prepare`, which also packs.
-        body.append(&mut self.shared.packing);
         let only_stores = sinks.iter().all(|sink| matches!(sink, Sink::Store { .. }));
         let sums = if only_stores { 0 } else { self.shared.layout().totals.end };
         self.define(

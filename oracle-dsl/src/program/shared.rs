@@ -137,7 +137,7 @@ impl SharedValues {
             let to =
                 Place { offset: self.take(step * graph.width(operands[1])).start, step, ..from };
             self.packed.insert(key, to);
-            self.packing.push(Matrix::of(graph, product, from).pack(to));
+            self.packing.push(Matrix::of(graph, product, graph.width(operands[1]), from).pack(to));
             to
         })
     }

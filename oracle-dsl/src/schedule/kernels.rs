@@ -21,8 +21,8 @@ pub struct Matrix {
 
 impl Matrix {
     /// The matrix of an `Affine` or `Transposed` node, whose first operand is at `place`.
-    pub fn of(graph: &Graph, product: Id, place: Place) -> Matrix {
-        let (rows, depth) = (graph.width(product), graph.width(graph.op(product).operands()[1]));
+    pub fn of(graph: &Graph, product: Id, depth: usize, place: Place) -> Matrix {
+        let rows = graph.width(product);
         match graph.op(product) {
             Op::Affine(_) => Matrix { place, rows: (rows, depth), depth: (depth, 1) },
             _ => Matrix { place, rows: (rows, 1), depth: (depth, rows) },
@@ -79,12 +79,7 @@ impl Scheduler<'_> {
                     );
                 }
                 let bias = bias.filter(|_| in_lanes.is_none()).map(|&bias| self.dense(bias, 1));
-                let matrix = match self.setting.packed.get(&id) {
-                    Some(&place) => {
-                        Matrix { place, rows: (width, 1), depth: (graph.width(x), place.step) }
-                    }
-                    None => Matrix::of(graph, id, self.dense(matrix, 1)),
-                };
+                let matrix = self.matrix(id, matrix, x);
                 let mut product = times_vector(matrix, self.dense(x, stride), bias, result);
                 if let Instruction::Product { shape, .. } = &mut product {
                     shape.activation = self.activation(id);
@@ -112,6 +107,16 @@ impl Scheduler<'_> {
             ref op => unreachable!("{op:?} is no kernel"),
         };
         self.code.extend([Instruction::Remark(self.remark(id)), instruction]);
+    }
+
+    /// The left factor of a product with `x`.
+    pub(super) fn matrix(&mut self, product: Id, matrix: Id, x: Id) -> Matrix {
+        let graph = self.setting.graph;
+        let (rows, depth) = (graph.width(product), graph.width(x));
+        match self.setting.packed.get(&product) {
+            Some(&place) => Matrix { place, rows: (rows, 1), depth: (depth, place.step) },
+            None => Matrix::of(graph, product, depth, self.dense(matrix, 1)),
+        }
     }
 
     fn remark(&self, id: Id) -> String {
@@ -192,7 +197,7 @@ impl Scheduler<'_> {
     }
 
     /// The value with its elements `stride` apart, copied there if it is not.
-    fn dense(&mut self, value: Id, stride: usize) -> Place {
+    pub(super) fn dense(&mut self, value: Id, stride: usize) -> Place {
         let width = self.setting.graph.width(value);
         if self.kind(self.source(value)) != Kind::Number && self.place(value).step == stride {
             return self.place(value);
@@ -216,7 +221,7 @@ pub fn outer_remark(graph: &Graph, column: Id, row: Option<Id>) -> Instruction {
 }
 
 /// `c = matrix * x + bias`, in each lane.
-fn times_vector(matrix: Matrix, x: Place, bias: Option<Place>, c: Place) -> Instruction {
+pub(super) fn times_vector(matrix: Matrix, x: Place, bias: Option<Place>, c: Place) -> Instruction {
     let Matrix { place, rows: (rows, a_row), depth: (depth, a_depth) } = matrix;
     let addend = |kind| if bias.is_some() { kind } else { Addend::Nothing };
     let in_lanes = Product {

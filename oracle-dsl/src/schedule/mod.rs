@@ -5,6 +5,7 @@
 //! arithmetic is fused, and few values are alive at a time.
 
 mod body;
+mod gates;
 mod kernels;
 mod loops;
 mod memory;
@@ -71,6 +72,7 @@ struct Level {
 
 struct Scheduler<'a> {
     setting: Setting<'a>,
+    gates: FxHashMap<Id, gates::Gate>,
     depths: FxHashMap<Id, usize>,
     users: FxHashMap<Id, usize>,
     /// The last depth at which a node is read from memory.
@@ -86,9 +88,11 @@ struct Scheduler<'a> {
 fn straight(setting: Setting, sinks: &[Sink]) -> Vec<Instruction> {
     let graph = setting.graph;
     let roots: Vec<Id> = sinks.iter().flat_map(Sink::values).collect();
-    let nodes = graph.reachable(&roots, |id| setting.given.contains_key(&id));
+    let mut nodes = graph.reachable(&roots, |id| setting.given.contains_key(&id));
+    let gates = gates::find(&setting, &roots, &mut nodes);
     let mut scheduler = Scheduler {
         setting,
+        gates,
         depths: nodes.iter().map(|&id| (id, 1)).collect(),
         users: FxHashMap::default(),
         last_read: FxHashMap::default(),
@@ -130,6 +134,7 @@ impl Scheduler<'_> {
     fn kind(&self, id: Id) -> Kind {
         match self.setting.graph.op(id) {
             _ if self.setting.given.contains_key(&id) => Kind::Given,
+            _ if self.gates.contains_key(&id) => Kind::Kernel,
             Op::Leaf(leaf) => unreachable!("{leaf:?} has no place"),
             Op::Number(_) => Kind::Number,
             Op::Mark(..) | Op::Splat(_) | Op::Slice(..) => Kind::View,
@@ -137,6 +142,13 @@ impl Scheduler<'_> {
             Op::Concat(_) => Kind::Concat,
             _ => Kind::Kernel,
         }
+    }
+
+    fn operands(&self, id: Id) -> Vec<Id> {
+        self.gates
+            .get(&id)
+            .map_or(self.setting.graph.op(id).operands(), |gate| &gate.operands)
+            .to_vec()
     }
 
     /// The node behind any marks, unless one of them is given.
@@ -163,7 +175,7 @@ impl Scheduler<'_> {
     fn deepen_operands(&mut self, id: Id) {
         let kind = self.kind(id);
         if matches!(kind, Kind::ElementWise | Kind::Kernel | Kind::Concat) {
-            for &operand in self.setting.graph.op(id).operands() {
+            for operand in self.operands(id) {
                 let through_memory = kind != Kind::ElementWise || !self.fuses(operand);
                 let least = self.depths[&id] + usize::from(through_memory);
                 self.depths
@@ -235,7 +247,7 @@ impl Scheduler<'_> {
                 if kind == Kind::Kernel {
                     self.level(depth).kernels.push(id);
                 }
-                for &operand in graph.op(id).operands() {
+                for operand in self.operands(id) {
                     let source = self.source(operand);
                     *self.users.entry(source).or_default() += 1;
                     if kind == Kind::Kernel || !self.fuses(operand) || self.depths[&source] != depth
@@ -291,7 +303,10 @@ impl Scheduler<'_> {
                 self.emit_outer(sink);
             }
             for id in level.kernels.into_iter().rev() {
-                self.emit_kernel(id);
+                match self.gates.get(&id) {
+                    Some(&gate) => self.emit_gate(id, gate),
+                    None => self.emit_kernel(id),
+                }
             }
             for (width, (mut sinks, temporaries)) in level.loops {
                 for value in temporaries {

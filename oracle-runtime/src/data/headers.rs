@@ -7,13 +7,8 @@ use crate::{Error, Result};
 
 /// A header without what the eye does not tell apart: case, spacing, and the forms of one letter.
 pub fn loose(header: &str) -> String {
-    header
-        .nfkc()
-        .collect::<String>()
-        .to_lowercase()
-        .split_whitespace()
-        .collect::<Vec<_>>()
-        .join(" ")
+    let plain = if header.is_ascii() { header.to_owned() } else { header.nfkc().collect() };
+    plain.to_lowercase().split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 /// numpy writes its headers as a comment.

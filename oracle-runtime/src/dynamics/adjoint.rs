@@ -15,7 +15,7 @@ use crate::kernels::widely;
 /// One lane's deferred products are taken after this many frames, which are then still cached.
 const WARM_FRAMES: usize = 32;
 
-/// The layout of the cotangents: of the state, of each slope through the rows that a step passes,
+/// The layout of the cotangents: of the state, of each power in the interpolant of a step,
 /// and of each stage. A stage's reverse pass works above the later stages' results, so that those
 /// need no copying.
 #[derive(Clone, Copy)]
@@ -25,8 +25,8 @@ struct Scratch {
 }
 
 impl Scratch {
-    fn through_readings(self, stage: usize) -> usize {
-        (1 + stage) * self.length
+    fn through_readings(self, power: usize) -> usize {
+        (1 + power) * self.length
     }
 
     /// From one stage's work to that of the stage before.
@@ -35,8 +35,7 @@ impl Scratch {
     }
 
     fn work(self, stage: usize) -> usize {
-        self.through_readings(self.stages).next_multiple_of(16)
-            + (self.stages - 1 - stage) * self.step()
+        self.through_readings(4).next_multiple_of(16) + (self.stages - 1 - stage) * self.step()
     }
 
     fn of_stage(self, stage: usize) -> usize {
@@ -76,7 +75,9 @@ impl<T: Real> Stepper<T> {
             let later = (stage + 1..stages)
                 .rev()
                 .map(|later| (scratch.of_stage(later), tableau.a[later][stage]));
-            let readings = with_readings.then_some((scratch.through_readings(stage), 1.0));
+            let readings = (0..4).filter(|_| with_readings).filter_map(|power| {
+                Some((scratch.through_readings(power), tableau.dense_weights(power).nth(stage)?))
+            });
             Terms::new(solution.into_iter().chain(readings).chain(later))
         };
         (0..stages).map(of_stage).collect()
@@ -175,22 +176,18 @@ impl<T: Real> Stepper<T> {
                         (tableaus[usize::from(*implicit)], &terms[usize::from(*implicit)]);
                     let rates = flow.rates.as_ref().expect("it made this event");
                     if !readings.is_empty() {
-                        let through_readings = &mut scratch
-                            [places.through_readings(0)..places.through_readings(tableau.c.len())];
-                        through_readings.fill(T::ZERO);
+                        let parts =
+                            &mut scratch[places.through_readings(0)..places.through_readings(4)];
+                        parts.fill(T::ZERO);
                         for reading in &tape.readings[readings.clone()] {
-                            for (stage, slopes) in
-                                through_readings.chunks_exact_mut(length).enumerate()
+                            let (powers, mut at) =
+                                (tableau.powers(reading.share).map(T::of), reading.lane);
+                            for &cotangent in &cotangents[reading.place * flow.read..][..flow.read]
                             {
-                                let weight = T::of(tableau.weight_at(stage, reading.share));
-                                for (state, &cotangent) in cotangents[reading.place * flow.read..]
-                                    [..flow.read]
-                                    .iter()
-                                    .enumerate()
-                                {
-                                    slopes[state * grid.stride + reading.lane] +=
-                                        weight * cotangent;
-                                }
+                                (0..4).for_each(|power| {
+                                    parts[power * length + at] += powers[power] * cotangent
+                                });
+                                at += grid.stride;
                             }
                         }
                     }
@@ -202,14 +199,14 @@ impl<T: Real> Stepper<T> {
                         let frame = &mut tape.rates.values[(frames.start + stage) * rates.frame..];
                         if let Some(own) = self.implicit.as_mut().filter(|_| *implicit && stage > 0)
                         {
-                            own.factorise(
+                            own.factorise::<W>(
                                 machine,
                                 (rates, frame),
                                 grid,
                                 &tape.sizes[*sizes..],
                                 true,
                             );
-                            own.solve(grid, &tape.sizes[*sizes..], work);
+                            own.solve::<W>(grid, &tape.sizes[*sizes..], work);
                         }
                         machine.run_in(rates.reverse, frame, work, &mut gradient.sums, grid.count);
                         if has_locals {

@@ -2,8 +2,7 @@
 
 use oracle_abi::{Solver, Stage};
 
-use super::scheme::results;
-use super::stepper::Stepper;
+use super::stepper::{Lane, Stepper};
 use super::tape::Reading;
 use super::{Cause, Failure};
 use crate::Real;
@@ -58,6 +57,7 @@ impl<T: Real> Stepper<T> {
             let (first_reading, mut any_moved, mut any_stiff) =
                 (self.tape.readings.len(), false, false);
 
+            self.interpolate::<W>(scene, rates, first);
             for l in 0..self.lanes.len() {
                 let error = self.controller.paces[l].error;
                 if self.lanes[l].size == 0.0 || any_failed && !error.is_nan() {
@@ -243,35 +243,44 @@ impl<T: Real> Stepper<T> {
         Err(lane.failure(self.controller.worst(self.grid, l), cause))
     }
 
+    /// Fills `interpolant`, if the attempted step passes any row.
+    fn interpolate<const W: usize>(&mut self, scene: &Scene<T>, rates: &Stage, first: usize) {
+        let passes_a_row =
+            |lane: &Lane| lane.next_within(&scene.data.sheet.time, lane.reach()).is_some();
+        if self.scheme.tableau.is_implicit() || !self.lanes.iter().any(passes_a_row) {
+            return;
+        }
+        let frames = &self.tape.rates.values[first * rates.frame..];
+        let used = self.scheme.dense.iter().filter(|terms| terms.offsets().next().is_some());
+        widely(
+            #[inline(always)]
+            || {
+                for (terms, part) in used.zip(self.interpolant.chunks_exact_mut(self.grid.len())) {
+                    self.grid.combine::<T, W>(None, &self.sizes, terms, frames, part);
+                }
+            },
+        );
+    }
+
     /// Takes a lane's attempted step, and reads the rows within it.
     fn advance(&mut self, scene: &Scene<T>, rates: &Stage, l: usize) {
         self.keep_roots(rates, l);
         let (grid, lane, times) = (self.grid, &mut self.lanes[l], &scene.data.sheet.time);
         let first_row = lane.unread.start;
         let reached = lane.reach();
-        let frames =
-            &self.tape.rates.values[self.tape.rates.count * rates.frame + results(rates)..];
-        while let Some(row) =
-            lane.unread.clone().next().filter(|&row| times[row] <= reached && times[row] < lane.end)
-        {
-            let share = (times[row] - lane.time) / lane.size;
-            let place = lane.place(row);
-            let read = &mut self.states[place * self.scheme.flow.read..][..self.scheme.flow.read];
-            let (stages, base) = if self.scheme.tableau.is_implicit() {
-                (0, &self.next)
-            } else {
-                (self.scheme.stages.len(), &self.state)
-            };
-            read.fill(T::ZERO);
-            for stage in 0..stages {
-                let weight = T::of(lane.size * self.scheme.tableau.weight_at(stage, share));
-                read.iter_mut().enumerate().for_each(|(state, value)| {
-                    *value += weight * frames[stage * rates.frame + state * grid.stride + l]
-                });
+        let (tableau, width, per_size) =
+            (self.scheme.tableau, self.scheme.flow.read, lane.size.recip());
+        while let Some(row) = lane.next_within(times, reached) {
+            let (share, place) = ((times[row] - lane.time) * per_size, lane.place(row));
+            let (read, powers) =
+                (&mut self.states[place * width..][..width], tableau.powers(share).map(T::of));
+            for (value, at) in read.iter_mut().zip((l..).step_by(grid.stride)) {
+                let part = |power: usize| powers[power] * self.interpolant[power * grid.len() + at];
+                *value = match tableau.is_implicit() {
+                    true => self.next[at],
+                    false => (part(3) + part(2)) + (part(1) + part(0)) + self.state[at],
+                };
             }
-            read.iter_mut()
-                .enumerate()
-                .for_each(|(state, value)| *value += base[state * grid.stride + l]);
             for &(state, [lower, upper]) in &self.watch.bounded {
                 read[state] = T::of(read[state].f64().clamp(lower, upper));
             }

@@ -1,8 +1,10 @@
 //! Weighs each lane's error against the tolerances.
 
+use std::array::from_fn;
+
 use oracle_abi::Solver;
 
-use super::lanes::Grid;
+use super::lanes::{Grid, run};
 use super::stepper::Lane;
 use crate::Real;
 use crate::engine::Scene;
@@ -102,12 +104,10 @@ impl<T: Real> Controller<T> {
         order: i32,
         is_stuck: bool,
     ) {
-        let Controller {
-            rtol, atol, paces, peaks, started_at_zero, errors, ratios, by_lane, ..
-        } = self;
+        let tolerance = self.tolerance();
+        let Controller { atol, paces, peaks, started_at_zero, errors, ratios, by_lane, .. } = self;
         let count = lanes.len();
         let [largest, is_tiny, sums] = by_lane.each_mut().map(|values| &mut values[..count]);
-        let larger = |a: f64, b: f64| if a > b { a } else { b };
         for l in 0..count {
             (largest[l], sums[l]) = (0.0, 0.0);
             is_tiny[l] = f64::from(
@@ -124,8 +124,6 @@ impl<T: Real> Controller<T> {
                 );
             }
         }
-        let (rtol, floor) = (*rtol, atol.unwrap_or(0.0));
-        let of_peak = if atol.is_none() { rtol * SHARE_OF_PEAK } else { 0.0 };
         let noise = if atol.is_none() && is_stuck { T::EPSILON } else { 0.0 };
         for slot in slots {
             let (state, next, errors) =
@@ -137,8 +135,7 @@ impl<T: Real> Controller<T> {
                 let magnitude = larger(state.abs(), next.abs());
                 let least = if from_zero[l] { NEGLIGIBLE * largest[l] } else { 0.0 };
                 let own_size = larger(magnitude, larger(peaks[l], least));
-                let ratio =
-                    error / (floor + of_peak * own_size + noise * largest[l] + rtol * magnitude);
+                let ratio = error / (tolerance(own_size, magnitude) + noise * largest[l]);
                 // A state that leaves 0 as a root of time has the same relative error in any first step.
                 let leaves_zero = (peaks[l] == 0.0) & (state == 0.0) & (is_tiny[l] != 0.0);
                 let taint = 0.0 * (error + next);
@@ -156,23 +153,41 @@ impl<T: Real> Controller<T> {
         }
     }
 
-    /// Whether a change to some slots of a state lies within a share of the tolerance.
-    pub fn resolves(
+    /// For each lane of a run, whether a change to its state lies within a share of the tolerance.
+    #[inline(always)]
+    pub fn resolves<const W: usize>(
         &self,
-        mut slots: impl Iterator<Item = usize> + Clone,
+        grid: Grid,
+        first: usize,
         change: &[T],
         state: &[T],
         share: f64,
-    ) -> bool {
-        let largest =
-            slots.clone().map(|at| self.peaks[at].max(state[at].f64().abs())).fold(0.0, f64::max);
-        slots.all(|at| {
-            let (magnitude, own_size) =
-                (state[at].f64().abs(), self.peaks[at].max(NEGLIGIBLE * largest));
-            let tolerance =
-                self.atol.unwrap_or(self.rtol * SHARE_OF_PEAK * own_size) + self.rtol * magnitude;
-            change[at].f64().abs() <= share * tolerance + 8.0 * T::EPSILON * magnitude
-        })
+    ) -> [bool; W] {
+        let slots = (0..grid.states).map(|state| state * grid.stride + first);
+        let (mut largest, mut holds, tolerance) = ([0.0; W], [true; W], self.tolerance());
+        for at in slots.clone().filter(|_| self.atol.is_none()) {
+            let (peaks, state) = (run::<_, W>(&self.peaks, at), run::<_, W>(state, at));
+            largest = from_fn(|l| larger(larger(state[l].f64().abs(), peaks[l]), largest[l]));
+        }
+        for at in slots {
+            let (peaks, state, change) =
+                (run::<_, W>(&self.peaks, at), run::<_, W>(state, at), run::<_, W>(change, at));
+            holds = from_fn(|l| {
+                let magnitude = state[l].f64().abs();
+                let allowed =
+                    share * tolerance(larger(peaks[l], NEGLIGIBLE * largest[l]), magnitude);
+                holds[l] & (change[l].f64().abs() <= allowed + 8.0 * T::EPSILON * magnitude)
+            });
+        }
+        holds
+    }
+
+    /// The error that a state may have, given its own size and its present magnitude.
+    #[inline(always)]
+    fn tolerance(&self) -> impl Fn(f64, f64) -> f64 + use<T> {
+        let (rtol, floor) = (self.rtol, self.atol.unwrap_or(0.0));
+        let of_peak = if self.atol.is_none() { rtol * SHARE_OF_PEAK } else { 0.0 };
+        move |own_size, magnitude| floor + of_peak * own_size + rtol * magnitude
     }
 
     /// The state that had most of a lane's last error.
@@ -181,6 +196,11 @@ impl<T: Real> Controller<T> {
         let failed = (0..grid.states).find(|&state| ratio(state).is_nan());
         failed.or((0..grid.states).max_by(|&a, &b| ratio(a).total_cmp(&ratio(b)))).unwrap_or(0)
     }
+}
+
+#[inline(always)]
+fn larger(a: f64, b: f64) -> f64 {
+    if a > b { a } else { b }
 }
 
 /// `x` to the power `-1 / n` for `n` from 3 to 5, within a percent, which is all that a step size

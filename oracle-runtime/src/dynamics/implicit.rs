@@ -1,10 +1,12 @@
 //! Steps for stiff equations: each stage is solved by Newton's method, with the Jacobian at the
 //! start of the step. The derivatives follow from the implicit function theorem.
 
+use std::array::from_fn;
+
 use oracle_abi::{Model, SLACK, Stage};
 
 use super::feeds::pass_roots;
-use super::lanes::{Grid, Terms};
+use super::lanes::{Grid, Terms, run};
 use super::scheme::results;
 use super::stepper::Stepper;
 use super::tableau::ESDIRK4;
@@ -54,7 +56,8 @@ impl<T: Real> Implicit<T> {
     }
 
     /// Factorises the matrix of an evaluated stage, or its transpose, in each lane that moves.
-    pub fn factorise(
+    #[inline(always)]
+    pub fn factorise<const W: usize>(
         &mut self,
         machine: &mut Machine<T>,
         (rates, frame): (&Stage, &mut [T]),
@@ -63,44 +66,102 @@ impl<T: Real> Implicit<T> {
         transposed: bool,
     ) {
         let Grid { states, stride, count } = grid;
-        let moving = || (0..count).filter(|&l| sizes[l] != T::ZERO);
         let (down, along) = if transposed { (1, states) } else { (states, 1) };
         for result in 0..states {
-            machine.work[..2 * grid.len()].fill(T::ZERO);
-            machine.work[result * stride..][..count].fill(T::ONE);
+            let work = machine.work.as_chunks_mut::<W>().0;
+            for (state, run) in
+                (0..states).flat_map(|state| (0..count / W).map(move |run| (state, run)))
+            {
+                work[state * stride / W + run] = [T::from(state == result); W];
+            }
             machine.run(rates.reverse, frame, &mut self.sums, count);
-            for l in moving() {
-                let matrix = self.systems.matrix(l);
+            for first in moving::<T, W>(grid, sizes) {
+                let matrices = self.systems.matrices::<W>(first);
                 for state in 0..states {
-                    matrix[result * down + state * along] =
-                        machine.work[(states + state) * stride + l];
+                    matrices[result * down + state * along] =
+                        run(&machine.work, (states + state) * stride + first);
                 }
             }
         }
-        for l in moving() {
-            let weight = T::of(ESDIRK4.diagonal) * sizes[l];
-            let decays = self
-                .systems
-                .matrix(l)
-                .iter()
-                .step_by(states + 1)
-                .map(|&slope| -(weight * slope).f64());
-            self.fastest[l] = decays.filter(|decay| decay.is_finite()).fold(0.0, f64::max);
-            self.systems.factorise(l, weight);
+        for first in moving::<T, W>(grid, sizes) {
+            let (weights, mut fastest) = (weights::<T, W>(sizes, first), [0.0; W]);
+            for slopes in self.systems.matrices::<W>(first).iter().step_by(states + 1) {
+                let decays: [f64; W] = from_fn(|l| -(weights[l] * slopes[l]).f64());
+                fastest = from_fn(|l| {
+                    if (decays[l] > fastest[l]) & decays[l].is_finite() {
+                        decays[l]
+                    } else {
+                        fastest[l]
+                    }
+                });
+            }
+            self.fastest[first..][..W].copy_from_slice(&fastest);
+            self.systems.factorise(first, weights);
         }
     }
 
     /// Solves in place for a whole state, in each lane that moves.
-    pub fn solve(&self, grid: Grid, sizes: &[T], sides: &mut [T]) {
-        for l in (0..grid.count).filter(|&l| sizes[l] != T::ZERO) {
-            self.systems.solve(l, &mut sides[l..], grid.stride, 1);
+    #[inline(always)]
+    pub fn solve<const W: usize>(&self, grid: Grid, sizes: &[T], sides: &mut [T]) {
+        for first in moving::<T, W>(grid, sizes) {
+            self.systems.solve::<W>(first, sides[first..].as_chunks_mut().0, grid.stride / W, 1);
         }
     }
+
+    /// One step of Newton's method in the open lanes of a run. With `keeps_failure`, a lane stays at the point
+    /// at which its rates failed.
+    #[inline(always)]
+    fn correct<const W: usize>(
+        &mut self,
+        grid: Grid,
+        (first, weights): (usize, [T; W]),
+        slopes: &[T],
+        next: &mut [T],
+        keeps_failure: bool,
+    ) {
+        let (slots, mut moves) = (
+            (0..grid.states).map(|state| state * grid.stride + first),
+            run::<_, W>(&self.is_open, first),
+        );
+        for at in slots.clone() {
+            let [known, slope, next] =
+                [run::<_, W>(&self.known, at), run(slopes, at), run(next, at)];
+            self.change[at..][..W].copy_from_slice(&from_fn::<_, W, _>(|l| {
+                known[l] + weights[l] * slope[l] - next[l]
+            }));
+        }
+        self.systems.solve::<W>(first, self.change[first..].as_chunks_mut().0, grid.stride / W, 1);
+        if keeps_failure {
+            moves = from_fn(|l| moves[l] && grid.broken(&self.change, first + l).is_none());
+        }
+        for at in slots {
+            let [change, own] = [run::<_, W>(&self.change, at), run(next, at)];
+            next[at..][..W].copy_from_slice(&from_fn::<_, W, _>(|l| {
+                if moves[l] { own[l] + change[l] } else { own[l] }
+            }));
+        }
+    }
+}
+
+/// The first lane of each run in which any moves.
+#[inline(always)]
+fn moving<T: Real, const W: usize>(grid: Grid, sizes: &[T]) -> impl Iterator<Item = usize> {
+    (0..grid.count / W)
+        .map(|run| run * W)
+        .filter(|&first| run::<T, W>(sizes, first) != [T::ZERO; W])
+}
+
+/// The weight of a stage's own slope in each lane of a run.
+#[inline(always)]
+fn weights<T: Real, const W: usize>(sizes: &[T], first: usize) -> [T; W] {
+    let sizes = run::<T, W>(sizes, first);
+    from_fn(|l| T::of(ESDIRK4.diagonal) * sizes[l])
 }
 
 impl<T: Real> Stepper<T> {
     /// As `attempt`, and leaves the step's error with the controller. A lane in which Newton's
     /// method fails has NaN in `next`.
+    #[inline(always)]
     pub(super) fn attempt_implicitly<const W: usize>(
         &mut self,
         machine: &mut Machine<T>,
@@ -125,60 +186,81 @@ impl<T: Real> Stepper<T> {
         let (grid, length) = (*grid, grid.len());
         let own = implicit.get_or_insert_with(|| Implicit::new(scene.model, grid));
         tape.rates.values.reserve((first + own.stages.len()) * rates.frame + SLACK);
-        let slots = |l: usize| (0..grid.states).map(move |state| state * grid.stride + l);
-        let weight = |l: usize| T::of(ESDIRK4.diagonal) * sizes[l];
+        let (mut slopes, has_roots) = (std::mem::take(&mut own.slopes), !rates.roots.is_empty());
         next.copy_from_slice(state);
         for stage in 0..own.stages.len() {
             let frame = &mut tape.rates.values[(first + stage) * rates.frame..];
-            let mut evaluate = |at: &[T], frame: &mut [T]| {
-                grid.copy::<T, W>(grid.states, at, frame);
-                scheme.feed::<W>(grid, scene, lanes, (held, ramps), stage, &mut frame[length..]);
-                machine.run(rates.forward, frame, &mut [], grid.count);
-                pass_roots(rates, grid, frame, held, true);
-            };
-            if stage == 0 {
-                evaluate(state, frame);
-                grid.copy::<T, W>(grid.states, &frame[results(rates)..], &mut own.slopes);
-                own.factorise(machine, (rates, frame), grid, sizes, false);
-                continue;
-            }
-            let Implicit { systems, slopes, stages, known, change, is_open, .. } = own;
-            grid.combine::<T, W>(Some(state), sizes, &stages[stage], slopes, known);
-            let mut correct = |l: usize, slope: &[T], next: &mut [T]| {
-                slots(l).for_each(|at| change[at] = known[at] + weight(l) * slope[at] - next[at]);
-                systems.solve(l, &mut change[l..], grid.stride, 1);
-                // The frame then keeps the point at which the rates failed.
-                if !rates.roots.is_empty() && grid.broken(change, l).is_some() {
-                    return false;
-                }
-                slots(l).for_each(|at| next[at] += change[at]);
-                controller.resolves(slots(l), change, next, SHARE_OF_TOLERANCE)
-            };
-            // The last stage's slope serves for a first guess.
-            for l in 0..lanes.len() {
-                is_open[l] = sizes[l] != T::ZERO;
-                if is_open[l] {
-                    correct(l, &slopes[(stage - 1) * length..], next);
+            if stage > 0 {
+                grid.combine::<T, W>(
+                    Some(state),
+                    sizes,
+                    &own.stages[stage],
+                    &slopes,
+                    &mut own.known,
+                );
+                (0..grid.count).for_each(|l| own.is_open[l] = sizes[l] != T::ZERO);
+                // The last stage's slope serves for a first guess.
+                for first in moving::<T, W>(grid, sizes) {
+                    own.correct::<W>(
+                        grid,
+                        (first, weights(sizes, first)),
+                        &slopes[(stage - 1) * length..],
+                        next,
+                        has_roots,
+                    );
                 }
             }
             for _ in 0..MOST_ITERATIONS {
-                evaluate(next, frame);
-                for (l, is_open) in is_open[..lanes.len()].iter_mut().enumerate() {
-                    *is_open = *is_open && !correct(l, &frame[results(rates)..], next);
+                grid.copy::<T, W>(grid.states, next, frame);
+                scheme.feed::<W>(grid, scene, lanes, (held, ramps), stage, &mut frame[length..]);
+                machine.run(rates.forward, frame, &mut [], grid.count);
+                pass_roots(rates, grid, frame, held, true);
+                let mut is_solved = true;
+                for first in moving::<T, W>(grid, sizes).filter(|_| stage > 0) {
+                    own.correct::<W>(
+                        grid,
+                        (first, weights(sizes, first)),
+                        &frame[results(rates)..],
+                        next,
+                        has_roots,
+                    );
+                    let resolved = controller.resolves::<W>(
+                        grid,
+                        first,
+                        &own.change,
+                        next,
+                        SHARE_OF_TOLERANCE,
+                    );
+                    for (is_open, resolved) in own.is_open[first..].iter_mut().zip(resolved) {
+                        *is_open &= !resolved;
+                        is_solved &= !*is_open;
+                    }
                 }
-                if !is_open[..lanes.len()].contains(&true) {
+                if is_solved {
                     break;
                 }
             }
-            for l in (0..lanes.len()).filter(|&l| sizes[l] != T::ZERO) {
-                for at in slots(l) {
-                    next[at] = if is_open[l] { T::of(f64::NAN) } else { next[at] };
-                    slopes[stage * length + at] = (next[at] - known[at]) / weight(l);
+            if stage == 0 {
+                grid.copy::<T, W>(grid.states, &frame[results(rates)..], &mut slopes);
+                own.factorise::<W>(machine, (rates, frame), grid, sizes, false);
+                continue;
+            }
+            for first in moving::<T, W>(grid, sizes) {
+                let (weights, is_open) =
+                    (weights::<T, W>(sizes, first), run::<_, W>(&own.is_open, first));
+                for at in (0..grid.states).map(|state| state * grid.stride + first) {
+                    let [known, own] = [run::<_, W>(&own.known, at), run(next, at)];
+                    let own: [T; W] =
+                        from_fn(|l| if is_open[l] { T::of(f64::NAN) } else { own[l] });
+                    next[at..][..W].copy_from_slice(&own);
+                    slopes[stage * length + at..][..W]
+                        .copy_from_slice(&from_fn::<_, W, _>(|l| (own[l] - known[l]) / weights[l]));
                 }
             }
         }
         // The solve takes out of the estimate what the step itself damps.
-        grid.combine::<T, W>(None, sizes, &own.error, &own.slopes, &mut controller.errors);
-        own.solve(grid, sizes, &mut controller.errors);
+        grid.combine::<T, W>(None, sizes, &own.error, &slopes, &mut controller.errors);
+        own.solve::<W>(grid, sizes, &mut controller.errors);
+        own.slopes = slopes;
     }
 }

@@ -165,3 +165,9 @@ fn plus<T: Real, const W: usize>(mut sum: [T; W], weight: T, term: [T; W]) -> [T
     }
     sum
 }
+
+/// `W` values from `at` on.
+#[inline(always)]
+pub fn run<V: Copy, const W: usize>(values: &[V], at: usize) -> [V; W] {
+    *values[at..].first_chunk().expect("a run lies within its slot")
+}

@@ -23,6 +23,7 @@ mod switches;
 mod tableau;
 mod tape;
 mod timeline;
+mod transitions;
 
 pub use sensitivity::{Columns, Sensitivities, identity};
 pub use stepper::Stepper;

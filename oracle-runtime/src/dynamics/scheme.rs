@@ -19,6 +19,7 @@ pub struct Scheme<T> {
     pub stages: Vec<Terms<T>>,
     pub solution: Terms<T>,
     pub error: Terms<T>,
+    pub dense: [Terms<T>; 4],
     /// How many feeds the rates have.
     pub feeds: usize,
     /// The feeds that move during a step: each one's place, and its column unless it is the time.
@@ -64,6 +65,9 @@ impl<T: Real> Scheme<T> {
             stages: tableau.a.iter().map(|row| terms(row)).collect(),
             solution: terms(tableau.b),
             error: terms(tableau.error),
+            dense: std::array::from_fn(|power| {
+                terms(&Vec::from_iter(tableau.dense_weights(power)))
+            }),
             feeds: flow.rates.as_ref().map_or(0, |rates| rates.feeds.len()),
             moving: moving.collect(),
         }

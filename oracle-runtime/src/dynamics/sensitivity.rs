@@ -9,6 +9,7 @@ use super::scheme::explicit_tableau;
 use super::stepper::Stepper;
 use super::tableau::{ESDIRK4, MOST_STAGES};
 use super::tape::Event;
+use super::transitions::MOST_DERIVATIVES;
 use crate::Real;
 use crate::engine::{Machine, Scene};
 use crate::kernels::multiply;
@@ -45,7 +46,12 @@ impl Columns {
     }
 
     /// Where a reverse pass leaves a feed's cotangent, and the column that it belongs to.
-    fn of_feed<T>(&self, scene: &Scene<T>, feed: Feed, row: usize) -> Option<(usize, usize)> {
+    pub(super) fn of_feed<T>(
+        &self,
+        scene: &Scene<T>,
+        feed: Feed,
+        row: usize,
+    ) -> Option<(usize, usize)> {
         match (self, feed) {
             (Columns::Parameters { active, locals }, Feed::Local(local)) => {
                 let value = scene.layout.local(&scene.data.sheet, local, row);
@@ -116,7 +122,7 @@ impl<T: Real> Sensitivities<'_, T> {
                 .for_each(|(out, state)| *out += *slope * *state);
             *slope = T::ZERO;
         }
-        multiply(&product(Addend::Accumulate, rows, count, width), self.by_state, states, out);
+        accumulate([rows, count, width], self.by_state, states, out);
     }
 }
 
@@ -124,6 +130,16 @@ impl<T: Real> Sensitivities<'_, T> {
 pub fn identity<T: Real>(rows: &mut [T], states: usize, width: usize) {
     rows[..states * width].fill(T::ZERO);
     (0..states).for_each(|state| rows[state * width + state] = T::ONE);
+}
+
+/// Adds the product of a small matrix and some rows.
+pub(super) fn accumulate<T: Real>(
+    [rows, depth, width]: [usize; 3],
+    matrix: &[T],
+    from: &[T],
+    to: &mut [T],
+) {
+    multiply(&product(Addend::Accumulate, rows, depth, width), matrix, from, to);
 }
 
 /// A small matrix times `depth` rows of this width.
@@ -203,8 +219,32 @@ impl<T: Real> Stepper<T> {
                 derivatives,
             );
         };
-        for event in &tape.events {
-            match event {
+        let in_lanes =
+            scene.model.program.dynamics.as_ref().and_then(|dynamics| dynamics.slopes.as_ref());
+        let in_lanes = in_lanes.filter(|_| {
+            matches!(chain.columns, Columns::Parameters { .. }) && length <= MOST_DERIVATIVES
+        });
+        for place in 0..tape.events.len() {
+            match &tape.events[place] {
+                Event::Step { readings, .. }
+                    if let Some((single, wide)) = flow.rates.as_ref().zip(in_lanes)
+                        && let Some(first) = self.transitions.find(
+                            chain,
+                            (tape, &self.lanes[0], place),
+                            [single, wide],
+                        ) =>
+                {
+                    for (lane, reading) in (first..).zip(&tape.readings[readings.clone()]) {
+                        self.transitions.apply(lane, [states, width], parts, combined);
+                        read(chain, reading.place, combined);
+                    }
+                    self.transitions.apply(
+                        first + readings.len(),
+                        [states, width],
+                        parts,
+                        combined,
+                    );
+                }
                 Event::Read(readings) => {
                     tape.readings[readings.clone()]
                         .iter()
@@ -233,12 +273,7 @@ impl<T: Real> Stepper<T> {
                     {
                         let gap = std::iter::once((self.watch.guards.len() + flip.guard, T::ONE));
                         chain.push(stage, frame, row_of(*leg), gap, before, moved);
-                        multiply(
-                            &product(Addend::Accumulate, states, 1, width),
-                            kicks,
-                            moved,
-                            combined,
-                        );
+                        accumulate([states, 1, width], kicks, moved, combined);
                     }
                 }
                 Event::Step { leg, frames, sizes, readings, implicit } => {
@@ -264,9 +299,17 @@ impl<T: Real> Stepper<T> {
                         );
                         if let Some(own) = self.implicit.as_mut().filter(|_| *implicit && stage > 0)
                         {
-                            own.systems.matrix(0).copy_from_slice(chain.by_state);
-                            own.systems.factorise(0, T::of(tableau.diagonal * size));
-                            own.systems.solve(0, &mut parts[(1 + stage) * length..], width, width);
+                            own.systems
+                                .matrices::<1>(0)
+                                .as_flattened_mut()
+                                .copy_from_slice(chain.by_state);
+                            own.systems.factorise(0, [T::of(tableau.diagonal * size)]);
+                            own.systems.solve::<1>(
+                                0,
+                                parts[(1 + stage) * length..].as_chunks_mut().0,
+                                width,
+                                width,
+                            );
                         }
                     }
                     for reading in &tape.readings[readings.clone()] {

@@ -14,6 +14,7 @@ use super::lanes::Grid;
 use super::scheme::{Scheme, explicit_tableau, results};
 use super::tableau::ESDIRK4;
 use super::tape::{Event, Reading, Tape};
+use super::transitions::Transitions;
 use super::{Cause, Failure};
 use crate::Real;
 use crate::aligned::Aligned;
@@ -61,11 +62,14 @@ pub struct Stepper<T> {
     pub(super) state: Vec<T>,
     pub(super) next: Vec<T>,
     pub(super) sizes: Vec<T>,
+    /// How far the attempted step moves the state with each power of its share.
+    pub(super) interpolant: Vec<T>,
     /// The feeds of the rates at the start of the leg.
     pub(super) held: Vec<T>,
     /// For each moving feed and lane: its value at the leg's row, and its slope.
     pub(super) ramps: Vec<(f64, f64)>,
     pub(super) scratch: Aligned<T>,
+    pub(super) transitions: Transitions<T>,
     /// The rows of all lanes, and the state at each.
     pub rows: Vec<u32>,
     pub states: Vec<T>,
@@ -103,9 +107,11 @@ impl<T: Real> Stepper<T> {
             state: vec![T::ZERO; grid.len()],
             next: vec![T::ZERO; grid.len()],
             sizes: vec![T::ZERO; grid.stride],
+            interpolant: vec![T::ZERO; 4 * grid.len()],
             held: vec![T::ZERO; scheme.feeds * grid.stride],
             ramps: vec![(0.0, 0.0); scheme.moving.len() * grid.stride],
             scratch: Aligned::default(),
+            transitions: Transitions::default(),
             rows: Vec::new(),
             states: Vec::new(),
             scheme,
@@ -423,7 +429,7 @@ impl<T: Real> Stepper<T> {
                 .copy_from_slice(&self.carried.roots[unknown * stride..][..lanes]);
         }
         if self.scheme.tableau.is_implicit() {
-            self.attempt_implicitly::<W>(machine, scene, rates, first);
+            self.attempt_widely::<W>(machine, scene, rates, first);
         } else if W == 1 {
             self.stages::<W>(machine, scene, rates, first);
         } else {
@@ -432,6 +438,20 @@ impl<T: Real> Stepper<T> {
                 || self.stages::<W>(machine, scene, rates, first),
             );
         }
+    }
+
+    #[inline(never)]
+    fn attempt_widely<const W: usize>(
+        &mut self,
+        machine: &mut Machine<T>,
+        scene: &Scene<T>,
+        rates: &Stage,
+        first: usize,
+    ) {
+        widely(
+            #[inline(always)]
+            || self.attempt_implicitly::<W>(machine, scene, rates, first),
+        );
     }
 
     #[inline(always)]
@@ -553,6 +573,12 @@ impl Lane {
     /// The place of one of its rows among those of all lanes.
     pub fn place(&self, row: usize) -> usize {
         self.first_place + row - self.first_row
+    }
+
+    /// Its next row, if that lies within a step that ends then, and before the end of the leg.
+    #[inline(always)]
+    pub fn next_within(&self, times: &[f64], reached: f64) -> Option<usize> {
+        self.unread.clone().next().filter(|&row| times[row] <= reached && times[row] < self.end)
     }
 
     /// When its attempted step ends.

@@ -23,12 +23,27 @@ impl Tableau {
         self.diagonal > 0.0
     }
 
+    /// Each stage's weight for one of the [`Self::powers`].
+    pub fn dense_weights(&self, power: usize) -> impl Iterator<Item = f64> {
+        let whole = self.b.iter().filter(move |_| self.dense.is_empty() && power == 0);
+        self.dense.iter().map(move |weights| weights[power]).chain(whole.copied())
+    }
+
+    /// Of a share of the step. A method without an interpolant is read at the step's end.
+    #[inline(always)]
+    pub fn powers(&self, share: f64) -> [f64; 4] {
+        let square = share * share;
+        if self.dense.is_empty() {
+            [1.0, 0.0, 0.0, 0.0]
+        } else {
+            [share, square, square * share, square * square]
+        }
+    }
+
     /// A stage's weight at a share of the step.
     pub fn weight_at(&self, stage: usize, share: f64) -> f64 {
-        if self.dense.is_empty() {
-            return self.b[stage];
-        }
-        self.dense[stage].iter().rev().fold(0.0, |sum, coefficient| (sum + coefficient) * share)
+        let weight = |power| self.dense_weights(power).nth(stage).unwrap_or(0.0);
+        self.powers(share).into_iter().enumerate().map(|(power, value)| weight(power) * value).sum()
     }
 }
 

@@ -32,6 +32,7 @@ impl<T: Real> Engine<'_, T> {
         self.prepare(values);
         let mut machine = self.crew.machine();
         machine.follow(self.machine());
+        machine.once(self.binding.model.program.once.pack, &mut []);
         machine.twin.copy_from(&machine.shared);
         machine
     }

@@ -12,7 +12,7 @@ use crate::Real;
 use crate::aligned::Aligned;
 use crate::data::Sheet;
 use crate::dynamics::{Columns, Failure, Sensitivities};
-use crate::kernels::multiply;
+use crate::kernels::{multiply, widely};
 use crate::optimise::Normal;
 
 /// The rows of the lower triangle that one product covers.
@@ -56,8 +56,9 @@ impl Fold {
     fn add_block(&mut self, form: Form, step: usize, depth: usize) {
         let size = self.active + 1;
         let (a_row, a_depth) = if form == Form::Dots { (step, 1) } else { (1, step) };
-        for first in (0..size).step_by(BAND) {
-            let rows = BAND.min(size - first);
+        let band = if form == Form::Dots { 3 } else { BAND };
+        for first in (0..size).step_by(band) {
+            let rows = band.min(size - first);
             let (columns, depth) = (Size::Fixed(first + rows), Size::Fixed(depth));
             let shape = Product {
                 activation: None,
@@ -134,14 +135,19 @@ impl<T: Real> Worker<T> {
                 machine.work[residual * stride..][..count].fill(root);
                 machine.run(stage.reverse, &mut self.frame, &mut lanes, count);
                 let (jacobian, values) = fold.block.split_at_mut(active * stride);
-                jacobian
-                    .iter_mut()
-                    .zip(lanes.iter_mut())
-                    .for_each(|(to, from)| *to = std::mem::take(from).f64());
-                values
-                    .iter_mut()
-                    .zip(result(stage, &self.frame, residual))
-                    .for_each(|(to, &from)| *to = (root * from).f64());
+                widely(
+                    #[inline(always)]
+                    || {
+                        jacobian
+                            .iter_mut()
+                            .zip(lanes.iter_mut())
+                            .for_each(|(to, from)| *to = std::mem::take(from).f64());
+                        values
+                            .iter_mut()
+                            .zip(result(stage, &self.frame, residual))
+                            .for_each(|(to, &from)| *to = (root * from).f64());
+                    },
+                );
                 fold.add_block(Form::Dots, stride, count);
 
                 for (lane, &row) in

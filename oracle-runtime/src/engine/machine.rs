@@ -64,6 +64,12 @@ impl<T: Real> Machine<T> {
         self.run(function, &mut [], sums, 1);
     }
 
+    /// Computes the shared values that follow from the others. Only a simulation has stages of one lane to pack for.
+    pub fn prepare(&mut self, program: &Program) {
+        self.once(program.once.prepare, &mut []);
+        self.once(program.once.pack.filter(|_| program.dynamics.is_some()), &mut []);
+    }
+
     /// Completes `sums` after the reverse passes over `count` consecutive frames.
     pub fn collect(&mut self, stage: &Stage, frames: &mut [T], count: usize, sums: &mut [T]) {
         if count > 0 {

@@ -131,7 +131,7 @@ impl<'a, T: Real> Engine<'a, T> {
         let (program, layout) = (&model.program, Layout::new(model, &data));
         let mut crew = Crew::new(model, functions);
         let (worker, mut recall) = (&mut crew.workers[0], Recall::default());
-        worker.machine.once(program.once.prepare, &mut []);
+        worker.machine.prepare(program);
         data.sheet.columns.truncate(model.columns.len());
         let scene = Scene {
             model,
@@ -211,9 +211,9 @@ impl<'a, T: Real> Engine<'a, T> {
         let program = &self.binding.model.program;
         let (machine, shared) = (self.machine(), program.shared.parameters);
         machine.shared[..shared].copy_from_slice(&values[..shared]);
-        machine.once(program.once.prepare, &mut []);
+        machine.prepare(program);
         if self.supply_coefficients() {
-            self.machine().once(program.once.prepare, &mut []);
+            self.machine().prepare(program);
         }
     }
 
@@ -238,7 +238,7 @@ impl<'a, T: Real> Engine<'a, T> {
                 });
             }
         }
-        machine.once(model.program.once.prepare, &mut []);
+        machine.prepare(&model.program);
         machine.swap_twin();
     }
 
@@ -297,7 +297,7 @@ impl<'a, T: Real> Engine<'a, T> {
         self.prepare(values);
         if !self.beliefs.is_empty() {
             self.supply_evidence(values)?;
-            self.crew.workers[0].machine.once(self.binding.model.program.once.prepare, &mut []);
+            self.crew.workers[0].machine.prepare(&self.binding.model.program);
         }
         for pass in 1..=passes {
             self.pass(values, batch, false)?;

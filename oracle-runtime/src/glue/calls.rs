@@ -1,7 +1,7 @@
 //! Safe calls of the kernels: each checks its buffers against what its shape reaches.
 
 use fearless_simd::Level;
-use oracle_abi::{Addend, Buffer, Form, KernelCall, Map, Product, SLACK, System, Task};
+use oracle_abi::{Activation, Addend, Buffer, Form, KernelCall, Map, Product, SLACK, System, Task};
 
 use crate::{MapKernel, ProductKernel, Real, SystemKernel};
 
@@ -55,11 +55,18 @@ fn product_reach(shape: &Product, count: usize) -> [usize; 4] {
         ],
         Form::Copy => [span(&[(rows, a_row), (columns, a_depth)]), 0, result],
     };
+    let is_sloped = shape.activation.is_some_and(Activation::is_slope);
     assert!(
         shape.activation.is_none()
-            || (shape.form, shape.addend, a_depth) == (Form::Broadcast, Addend::ColumnBias, 1)
+            || shape.form == Form::Broadcast
+                && if is_sloped {
+                    shape.addend == Addend::Nothing
+                } else {
+                    (shape.addend, a_depth) == (Addend::ColumnBias, 1)
+                }
     );
     let bias = match shape.addend {
+        _ if is_sloped => result,
         Addend::RowBias => rows,
         Addend::ColumnBias => columns,
         Addend::Nothing | Addend::Accumulate => 0,

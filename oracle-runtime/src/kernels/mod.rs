@@ -103,7 +103,11 @@ impl<T> Operands<T> {
     /// The product of the rows from this one on.
     #[inline(always)]
     fn below(self, rows: usize) -> Self {
-        let biases = if self.shape.addend == Addend::RowBias { rows } else { 0 };
+        let biases = match self.shape.addend {
+            Addend::RowBias => rows,
+            Addend::Nothing => rows * self.shape.c_row,
+            _ => 0,
+        };
         Operands {
             a: self.a.wrapping_add(rows * self.shape.a_row),
             bias: self.bias.wrapping_add(biases),
@@ -121,27 +125,27 @@ trait Method {
     unsafe fn run<S: Simd, T: Real>(simd: S, operands: Operands<T>);
 }
 
-fn product_kernel<T: Real>(level: Level, shape: &Product) -> ProductKernel<T> {
-    unsafe extern "C" fn entry<S: Simd, T: Real, M: Method>(
-        shape: &Product,
-        count: usize,
-        a: *const T,
-        b: *const T,
-        bias: *const T,
-        c: *mut T,
-    ) {
-        // SAFETY: `choose` had the token, and the caller's promise is passed on.
-        unsafe {
-            token::<S>().vectorize(
-                #[inline(always)]
-                move || {
-                    let (columns, depth) = (shape.columns.given(count), shape.depth.given(count));
-                    M::run(token::<S>(), Operands { shape: *shape, columns, depth, a, b, bias, c });
-                },
-            );
-        }
+unsafe extern "C" fn entry<S: Simd, T: Real, M: Method>(
+    shape: &Product,
+    count: usize,
+    a: *const T,
+    b: *const T,
+    bias: *const T,
+    c: *mut T,
+) {
+    // SAFETY: `choose` had the token, and the caller's promise is passed on.
+    unsafe {
+        token::<S>().vectorize(
+            #[inline(always)]
+            move || {
+                let (columns, depth) = (shape.columns.given(count), shape.depth.given(count));
+                M::run(token::<S>(), Operands { shape: *shape, columns, depth, a, b, bias, c });
+            },
+        );
     }
+}
 
+fn product_kernel<T: Real>(level: Level, shape: &Product) -> ProductKernel<T> {
     // With one lane a product is so short that finding its tiles would cost as much again.
     fn choose<S: Simd, T: Real>(_: S, shape: &Product) -> ProductKernel<T> {
         fn row<S: Simd, T: Real, const N: usize>(shape: &Product) -> ProductKernel<T> {
@@ -162,7 +166,7 @@ fn product_kernel<T: Real>(level: Level, shape: &Product) -> ProductKernel<T> {
             Some(Activation::Tanh) => return activated::<S, T, map::Tanh>(shape),
             Some(Activation::Sigmoid) => return activated::<S, T, map::Sigmoid>(shape),
             Some(Activation::Softplus) => return activated::<S, T, map::Softplus>(shape),
-            None => {}
+            Some(Activation::TanhSlope | Activation::GivenSlope) | None => {}
         }
         let is_one_row = shape.rows == 1
             && shape.a_depth == 1
@@ -180,7 +184,7 @@ fn product_kernel<T: Real>(level: Level, shape: &Product) -> ProductKernel<T> {
             (Form::Broadcast, 6) => row::<S, T, 6>(shape),
             (Form::Broadcast, 7) => row::<S, T, 7>(shape),
             (Form::Broadcast, 8) => row::<S, T, 8>(shape),
-            (Form::Broadcast, ..) => entry::<S, T, product::Tiles>,
+            (Form::Broadcast, ..) => product::kernel::<S, T>(shape),
 
             (Form::Dots, _) if shape.addend == Addend::Accumulate && shape.depth == Size::Count => {
                 entry::<S, T, dots::Tiles<true>>

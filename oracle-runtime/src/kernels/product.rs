@@ -3,52 +3,120 @@
 use std::marker::PhantomData;
 
 use fearless_simd::prelude::*;
-use oracle_abi::{Addend, Product};
+use oracle_abi::{Activation, Addend, Product, Size};
 
 use super::map::Function;
 use super::pack::Pack;
-use super::{Method, Operands, Vector, first_lanes, load, store};
+use super::{Method, Operands, ProductKernel, Vector, entry, first_lanes, load, store};
 use crate::Real;
 
-/// Covers the result with tiles of up to twelve vectors, which leaves registers for the operands.
-pub struct Tiles;
+/// How many vectors wide the next tiles are, and how many of those `left` they cover. A tile has up to twelve
+/// vectors, which leaves registers for the operands.
+#[inline(always)]
+fn across(rows: usize, left: usize) -> (usize, usize) {
+    match (rows, left) {
+        (..=3, 4 | 7..) => (4, if left.is_multiple_of(4) { left } else { (left - 3) / 4 * 4 }),
+        (_, 1) => (1, 1),
+        (4.., _) | (_, 2) if left.is_multiple_of(2) => (2, left),
+        _ => (3, 3),
+    }
+}
 
-impl Method for Tiles {
+/// The same for their rows.
+#[inline(always)]
+fn down(wide: usize, left: usize) -> (usize, usize) {
+    let (tallest, rest) = [(6, left % 6), (4, left % 4), (3, left % 3)][wide.saturating_sub(2)];
+    // Two tiles of medium height beat a tall one and a flat one.
+    let is_flat = left > tallest && (1..tallest / 2).contains(&rest);
+    match left - rest - if is_flat { tallest } else { 0 } {
+        0 if left < tallest => (left, left),
+        0 => (left / 2, if left.is_multiple_of(2) { left } else { left / 2 }),
+        whole => (tallest, whole),
+    }
+}
+
+/// The kernel for a result that tiles of one size cover.
+#[inline(always)]
+fn uniform<S: Simd, T: Real>(tile: [usize; 2]) -> ProductKernel<T> {
+    macro_rules! sizes {
+        ($($wide:literal: $($tall:literal)*;)*) => {
+            match tile {
+                $($([$tall, $wide] => entry::<S, T, Uniform<$tall, $wide>>,)*)*
+                _ => unreachable!(),
+            }
+        };
+    }
+    sizes!(1: 1 2 3 4 5 6; 2: 1 2 3 4 5 6; 3: 1 2 3 4; 4: 1 2 3;)
+}
+
+/// The kernel for a `Broadcast`. A small product should not have to find its tiles in every call.
+pub fn kernel<S: Simd, T: Real>(shape: &Product) -> ProductKernel<T> {
+    let Size::Fixed(columns) = shape.columns else { return parts::<S, T> };
+    let vectors = columns.div_ceil(Vector::<S, T>::LEN);
+    let (wide, covered) = across(shape.rows, vectors);
+    let (tall, rows) = down(wide, shape.rows);
+    if (rows, covered) == (shape.rows, vectors) {
+        uniform::<S, T>([tall, wide])
+    } else {
+        parts::<S, T>
+    }
+}
+
+/// Cuts the result into parts that tiles of one size cover.
+unsafe extern "C" fn parts<S: Simd, T: Real>(
+    shape: &Product,
+    count: usize,
+    a: *const T,
+    b: *const T,
+    bias: *const T,
+    c: *mut T,
+) {
+    let (lanes, columns, mut own) = (Vector::<S, T>::LEN, shape.columns.given(count), *shape);
+    let mut column = 0;
+    while column < columns {
+        let (wide, vectors) = across(shape.rows, (columns - column).div_ceil(lanes));
+        let mut row = 0;
+        while row < shape.rows {
+            let (tall, rows) = down(wide, shape.rows - row);
+            (own.rows, own.columns) = (rows, Size::Fixed((vectors * lanes).min(columns - column)));
+            let at = row * shape.c_row + column;
+            let biases = match shape.addend {
+                Addend::RowBias => row,
+                Addend::ColumnBias => column,
+                _ => at,
+            };
+            // SAFETY: the part lies within the result.
+            unsafe {
+                uniform::<S, T>([tall, wide])(
+                    &own,
+                    count,
+                    a.add(row * shape.a_row),
+                    b.add(column),
+                    bias.wrapping_add(biases),
+                    c.add(at),
+                )
+            };
+            row += rows;
+        }
+        column += vectors * lanes;
+    }
+}
+
+/// A result that tiles of `M` rows and `N` vectors cover.
+struct Uniform<const M: usize, const N: usize>;
+
+impl<const M: usize, const N: usize> Method for Uniform<M, N> {
     #[inline(always)]
     unsafe fn run<S: Simd, T: Real>(simd: S, p: Operands<T>) {
-        let (lanes, rows) = (Vector::<S, T>::LEN, p.shape.rows);
         let mut column = 0;
         while column < p.columns {
-            let left = (p.columns - column).div_ceil(lanes);
-            macro_rules! panel {
-                ($wide:literal: $tallest:literal $($tall:literal)*) => {{
-                    let mut row = 0;
-                    // SAFETY: each tile lies within the result.
-                    unsafe {
-                        // Two tiles of medium height beat a tall one and a flat one.
-                        while rows - row == $tallest || rows - row >= $tallest + $tallest / 2 {
-                            tile::<S, T, $tallest, $wide>(simd, p.below(row), column);
-                            row += $tallest;
-                        }
-                        while row < rows {
-                            let tall = if rows - row < $tallest { rows - row } else { (rows - row) / 2 };
-                            match tall {
-                                $($tall => tile::<S, T, $tall, $wide>(simd, p.below(row), column),)*
-                                _ => unreachable!(),
-                            }
-                            row += tall;
-                        }
-                    }
-                    $wide
-                }};
+            let mut row = 0;
+            while row < p.shape.rows {
+                // SAFETY: the tile lies within the result.
+                unsafe { tile::<S, T, M, N>(simd, p.below(row), column) };
+                row += M;
             }
-            column += lanes
-                * match (rows, left) {
-                    (..=3, 4 | 7..) => panel!(4: 3 2 1),
-                    (_, 1) => panel!(1: 6 5 4 3 2 1),
-                    (4.., _) | (_, 2) if left.is_multiple_of(2) => panel!(2: 6 5 4 3 2 1),
-                    _ => panel!(3: 4 3 2 1),
-                };
+            column += N * Vector::<S, T>::LEN;
         }
     }
 }
@@ -61,6 +129,7 @@ impl<const N: usize, const BIAS: bool> Method for Row<N, BIAS> {
     unsafe fn run<S: Simd, T: Real>(simd: S, p: Operands<T>) {
         let shape = Product {
             addend: if BIAS { Addend::ColumnBias } else { Addend::Nothing },
+            activation: p.shape.activation.filter(|_| !BIAS),
             a_depth: 1,
             ..p.shape
         };
@@ -191,19 +260,32 @@ unsafe fn tile<S: Simd, T: Real, const M: usize, const N: usize>(
         if shape.addend == Addend::Accumulate {
             let inside =
                 first_lanes::<S, T>(simd, (p.columns - column - (N - 1) * lanes).min(lanes));
+            // A row's last vector may reach into the next row, and a load after that store would stall.
             for i in 0..M {
                 sums[i][N - 1] = inside.select(sums[i][N - 1], zero);
                 for j in 0..N {
-                    let at = c.add(i * shape.c_row + j * lanes);
-                    store::<S, T>(load(simd, at) + sums[i][j], at);
+                    sums[i][j] += load(simd, c.add(i * shape.c_row + j * lanes));
                 }
             }
-        } else {
-            for i in 0..M {
-                for j in 0..N {
-                    store::<S, T>(sums[i][j], c.add(i * shape.c_row + j * lanes));
+        }
+        macro_rules! finish {
+            (|$sum:ident, $y:pat_param| $value:expr) => {
+                for i in 0..M {
+                    for j in 0..N {
+                        let at = i * shape.c_row + j * lanes;
+                        let ($sum, $y) = (sums[i][j], p.bias.wrapping_add(column + at));
+                        store::<S, T>($value, c.add(at));
+                    }
                 }
-            }
+            };
+        }
+        match shape.activation {
+            Some(Activation::TanhSlope) => finish!(|sum, y| {
+                let y = load(simd, y);
+                (-y).mul_add(y, Vector::<S, T>::splat(simd, T::ONE)) * sum
+            }),
+            Some(_) => finish!(|sum, y| load(simd, y) * sum),
+            None => finish!(|sum, _| sum),
         }
     }
 }

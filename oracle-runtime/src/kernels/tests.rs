@@ -32,8 +32,11 @@ fn check_product<T: Real>(
         if addend == Addend::Accumulate { columns } else { columns.next_multiple_of(SLACK) };
     let (a_row, a_depth, b_step) =
         if form == Form::Dots { (depth, 1, depth) } else { (1, rows, columns) };
+    let slopes = [None, Some(Activation::TanhSlope), Some(Activation::GivenSlope)];
+    let activation = slopes[(rows + depth / 2) % 3]
+        .filter(|_| (form, addend) == (Form::Broadcast, Addend::Nothing));
     let shape = Product {
-        activation: None,
+        activation,
         form,
         addend,
         rows,
@@ -44,7 +47,7 @@ fn check_product<T: Real>(
         b_step,
         c_row,
     };
-    let [a, b, bias] = [rows * depth, depth * columns, rows.max(columns)]
+    let [a, b, bias] = [rows * depth, depth * columns, columns.max(rows * c_row)]
         .map(|length| operand::<T>(random, length));
     let before = operand::<T>(random, rows * c_row + SLACK);
     let mut c = before.clone();
@@ -69,6 +72,12 @@ fn check_product<T: Real>(
             Addend::Accumulate => before[i * c_row + j],
         };
         let expected = start + (0..depth).map(|k| a[i * a_row + k * a_depth] * right(k)).sum::<T>();
+        let expected = expected
+            * match activation {
+                Some(Activation::TanhSlope) => T::ONE - bias[i * c_row + j] * bias[i * c_row + j],
+                Some(_) => bias[i * c_row + j],
+                None => T::ONE,
+            };
         assert_eq!(
             c[i * c_row + j],
             expected,

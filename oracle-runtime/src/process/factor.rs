@@ -49,17 +49,20 @@ fn free_memory() -> u64 {
     Some(system.available_memory()).filter(|&bytes| bytes > 0).unwrap_or(u64::MAX).min(in_container)
 }
 
+/// Threads divide a product's result and never its sums, so their number changes no bit.
+fn threads_for(size: usize) -> Par {
+    if size >= 400 && rayon::current_num_threads() > 1 { Par::rayon(0) } else { Par::Seq }
+}
+
 /// Factorises in place. Returns whether the matrix is positive definite.
 pub fn cholesky(matrix: &mut Mat<f64>) -> bool {
-    let mut memory = MemBuffer::new(cholesky_in_place_scratch::<f64>(
-        matrix.nrows(),
-        Par::Seq,
-        Default::default(),
-    ));
+    let par = threads_for(matrix.nrows());
+    let mut memory =
+        MemBuffer::new(cholesky_in_place_scratch::<f64>(matrix.nrows(), par, Default::default()));
     cholesky_in_place(
         matrix.as_mut(),
         Default::default(),
-        Par::Seq,
+        par,
         MemStack::new(&mut memory),
         Default::default(),
     )
@@ -135,7 +138,7 @@ pub fn invert_in_place(matrix: &mut Mat<f64>) {
                 Par::Seq,
             );
         }
-        matmul(&mut right, Accum::Replace, &multipliers, &beyond, 1.0, Par::Seq);
+        matmul(&mut right, Accum::Replace, &multipliers, &beyond, 1.0, threads_for(beyond.nrows()));
         below.copy_from(right.as_ref().transpose());
         matmul(&mut corner, Accum::Replace, upper, &own, 1.0, Par::Seq);
         triangular::matmul(

@@ -7,14 +7,14 @@ use crate::lu::{factorise, substitute};
 
 /// Scratch for a system of this size.
 pub struct Solver<'a, T> {
-    swaps: [usize; MOST_UNKNOWNS],
+    swaps: [[u32; 1]; MOST_UNKNOWNS],
     size: usize,
     scratch: &'a mut [T],
 }
 
 impl<'a, T: Real> Solver<'a, T> {
     pub fn new(size: usize, scratch: &'a mut [T]) -> Self {
-        Solver { swaps: [0; MOST_UNKNOWNS], size, scratch }
+        Solver { swaps: [[0]; MOST_UNKNOWNS], size, scratch }
     }
 
     /// `entry` takes a row and a column. A singular matrix gives a solution that is not finite.
@@ -34,13 +34,14 @@ impl<'a, T: Real> Solver<'a, T> {
         }
         factors.copy_from_slice(matrix);
         solution.copy_from_slice(left);
+        let factors = factors.as_chunks_mut().0;
         factorise(factors, swaps);
-        substitute(factors, swaps, solution, 1, 1);
+        substitute(factors, swaps, solution.as_chunks_mut().0, 1, 1);
         // One refinement makes the small elements as accurate as the large ones.
         for (left, entries) in left.iter_mut().zip(matrix.chunks_exact(n)) {
             entries.iter().zip(&*solution).for_each(|(&entry, &known)| *left -= entry * known);
         }
-        substitute(factors, swaps, left, 1, 1);
+        substitute(factors, swaps, left.as_chunks_mut().0, 1, 1);
         let largest =
             |values: &[T]| values.iter().fold(0.0, |largest, own| own.f64().abs().max(largest));
         // Only rounding has kept such a matrix from being singular.

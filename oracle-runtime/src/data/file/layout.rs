@@ -74,17 +74,19 @@ impl Text {
         let separators = declared
             .or(self.is_workbook.then_some(b','))
             .map_or(SEPARATORS.map(|(byte, _)| byte).to_vec(), |byte| vec![byte]);
-        let mut best = None;
-        for separator in separators {
-            // The usual file has its headers first, and there is no need to look further.
-            let starts_with_headers = self.rows(separator).next().is_some_and(|(_, row)| {
+        // The usual file has its headers first, and there is no need to look further.
+        let starts_with_headers = |&separator: &u8| {
+            self.rows(separator).next().is_some_and(|(_, row)| {
                 !wanted.is_empty()
                     && wanted.is_subset(&row.iter().map(|cell| loose(&text(cell))).collect())
-            });
-            let rows: Vec<_> = self
-                .rows(separator)
-                .take(if starts_with_headers { 2 } else { MOST_TITLE_ROWS + 2 })
-                .collect();
+            })
+        };
+        let plain: Vec<u8> = separators.iter().copied().filter(starts_with_headers).collect();
+        let (separators, most) =
+            if plain.is_empty() { (separators, MOST_TITLE_ROWS + 2) } else { (plain, 2) };
+        let mut best = None;
+        for separator in separators {
+            let rows: Vec<_> = self.rows(separator).take(most).collect();
             let mut widths = HashMap::new();
             rows.iter().for_each(|(_, row)| *widths.entry(row.len()).or_insert(0) += 1);
             let (count, width) =

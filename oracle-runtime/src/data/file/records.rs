@@ -49,7 +49,7 @@ pub struct Records<R> {
     /// How far ahead `offer` looks. It grows while all is taken, so that little is looked at in vain.
     reach: usize,
     /// For lines with quotes.
-    reader: csv_core::Reader,
+    reader: Option<csv_core::Reader>,
     pub record: ByteRecord,
     pub line: u64,
     /// Whether it has line feeds inside its quotes.
@@ -72,7 +72,7 @@ impl<R: Read> Records<R> {
             raw: Vec::new(),
             lines: 0,
             reach: LEAST_REACH,
-            reader: csv_core::ReaderBuilder::new().delimiter(separator).build(),
+            reader: None,
             record: ByteRecord::new(),
             line: 0,
             is_long: false,
@@ -135,7 +135,11 @@ impl<R: Read> Records<R> {
 
     fn unquote(&mut self) -> io::Result<()> {
         let (mut cell, mut piece, mut start) = (Vec::new(), [0; 256], 0);
-        self.reader.reset();
+        let mut reader = self
+            .reader
+            .take()
+            .unwrap_or_else(|| csv_core::ReaderBuilder::new().delimiter(self.separator).build());
+        reader.reset();
         loop {
             if start == self.raw.len() {
                 start = 0;
@@ -146,13 +150,14 @@ impl<R: Read> Records<R> {
                     )));
                 }
             }
-            let (result, read, written) = self.reader.read_field(&self.raw[start..], &mut piece);
+            let (result, read, written) = reader.read_field(&self.raw[start..], &mut piece);
             start += read;
             cell.extend_from_slice(&piece[..written]);
             if let ReadFieldResult::Field { record_end } = result {
                 self.record.push_field(&cell);
                 cell.clear();
                 if record_end {
+                    self.reader = Some(reader);
                     return Ok(());
                 }
             }
