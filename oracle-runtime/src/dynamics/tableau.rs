@@ -42,8 +42,8 @@ impl Tableau {
 
     /// A stage's weight at a share of the step.
     pub fn weight_at(&self, stage: usize, share: f64) -> f64 {
-        let weight = |power| self.dense_weights(power).nth(stage).unwrap_or(0.0);
-        self.powers(share).into_iter().enumerate().map(|(power, value)| weight(power) * value).sum()
+        let Some(weights) = self.dense.get(stage) else { return self.b[stage] };
+        weights.iter().rev().fold(0.0, |sum, weight| (sum + weight) * share)
     }
 }
 

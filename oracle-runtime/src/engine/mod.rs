@@ -438,5 +438,8 @@ impl<'a, T: Real> Engine<'a, T> {
 
 /// Adds `from` to `to`, and clears it.
 fn drain<V: Copy + Default + std::ops::AddAssign>(from: &mut [V], to: &mut [V]) {
-    to.iter_mut().zip(from).for_each(|(to, from)| *to += std::mem::take(from));
+    crate::kernels::widely(
+        #[inline(always)]
+        || to.iter_mut().zip(from).for_each(|(to, from)| *to += std::mem::take(from)),
+    );
 }

@@ -149,11 +149,14 @@ pub fn result<'f, T>(stage: &Stage, frame: &'f [T], place: usize) -> &'f [T] {
     &frame[(stage.states + stage.feeds.len() + place) * stage.stride..][..stage.stride]
 }
 
-/// Four sums side by side, in a fixed order.
+/// Eight sums side by side, in a fixed order.
+#[inline(always)]
 pub fn sum<T: Real>(values: &[T]) -> f64 {
-    let (groups, rest) = values.as_chunks::<4>();
-    let sums = groups
-        .iter()
-        .fold([0.0; 4], |sums, group| std::array::from_fn(|lane| sums[lane] + group[lane].f64()));
-    sums.into_iter().chain(rest.iter().map(|value| value.f64())).sum()
+    let ((groups, rest), mut sums) = (values.as_chunks::<8>(), [0.0; 8]);
+    for group in groups {
+        sums = std::array::from_fn(|lane| sums[lane] + group[lane].f64());
+    }
+    let sum =
+        ((sums[0] + sums[4]) + (sums[2] + sums[6])) + ((sums[1] + sums[5]) + (sums[3] + sums[7]));
+    rest.iter().fold(sum, |sum, value| sum + value.f64())
 }

@@ -1,9 +1,11 @@
 //! Products whose every element is a dot product of two contiguous runs.
 
-use fearless_simd::prelude::*;
-use oracle_abi::Addend;
+use std::mem::MaybeUninit;
 
-use super::{Method, Operands, Vector, first_lanes, load};
+use fearless_simd::prelude::*;
+use oracle_abi::{Addend, Form, Product, Size};
+
+use super::{Method, Operands, Vector, entry, first_lanes, load, store};
 use crate::Real;
 
 /// The columns of a tile. Their sums are reduced together, and stored as one short vector.
@@ -31,6 +33,71 @@ impl<const WHOLE: bool> Method for Tiles<WHOLE> {
             };
             (p, rows) = (p.below(tall), rows - tall);
         }
+    }
+}
+
+/// The same for a large result. It transposes a panel of the right factor at a time, after which no lanes need adding up.
+pub struct Turned;
+
+impl Method for Turned {
+    #[inline(always)]
+    unsafe fn run<S: Simd, T: Real>(simd: S, p: Operands<T>) {
+        const DEPTH: usize = 80;
+        let (lanes, mut panel) =
+            (Vector::<S, T>::LEN, MaybeUninit::<[Vector<S, T>; 2 * DEPTH]>::uninit());
+        let (panel, width) = (panel.as_mut_ptr().cast::<T>(), 2 * lanes);
+        let (whole, mut shape) = (p.columns / width * width, p.shape);
+        (shape.form, shape.columns, shape.b_step) = (Form::Broadcast, Size::Fixed(width), width);
+        let multiply = super::product::kernel::<S, T>(&shape);
+        // SAFETY: the depth is a whole number of vectors, and all of the panel that the product reads is written first.
+        unsafe {
+            for (column, first) in (0..whole)
+                .step_by(width)
+                .flat_map(|column| (0..p.depth).step_by(DEPTH).map(move |first| (column, first)))
+            {
+                let depth = DEPTH.min(p.depth - first);
+                for (half, k) in (0..depth).step_by(lanes).flat_map(|k| [(0, k), (lanes, k)]) {
+                    transpose::<S, T>(
+                        simd,
+                        (p.b.add((column + half) * p.shape.b_step + first + k), p.shape.b_step),
+                        (panel.add(k * width + half), width),
+                    );
+                }
+                multiply(&shape, depth, p.a.add(first), panel, p.bias, p.c.add(column));
+            }
+            if whole < p.columns {
+                let rest = Product { columns: Size::Fixed(p.columns - whole), ..p.shape };
+                entry::<S, T, Tiles<true>>(
+                    &rest,
+                    p.depth,
+                    p.a,
+                    p.b.add(whole * rest.b_step),
+                    p.bias,
+                    p.c.add(whole),
+                );
+            }
+        }
+    }
+}
+
+/// A square of as many vectors as each has lanes. Each side has its start, and the step from row to row.
+#[inline(always)]
+#[allow(clippy::needless_range_loop)]
+unsafe fn transpose<S: Simd, T: Real>(simd: S, from: (*const T, usize), to: (*mut T, usize)) {
+    let (lanes, mut rows) = (Vector::<S, T>::LEN, [Vector::<S, T>::splat(simd, T::ZERO); 16]);
+    for row in 0..lanes {
+        // SAFETY: the caller gives the square.
+        rows[row] = unsafe { load(simd, from.0.add(row * from.1)) };
+    }
+    for _ in 0..lanes.ilog2() {
+        let before = rows;
+        for row in 0..lanes / 2 {
+            (rows[2 * row], rows[2 * row + 1]) = before[row].interleave(before[row + lanes / 2]);
+        }
+    }
+    for row in 0..lanes {
+        // SAFETY: as above.
+        unsafe { store::<S, T>(rows[row], to.0.add(row * to.1)) };
     }
 }
 

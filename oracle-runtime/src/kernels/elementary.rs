@@ -41,10 +41,10 @@ const fn leading(value: f64, bits: u32) -> f64 {
 }
 
 impl<S: Simd, T: Real, const N: usize> Pack<S, T, N> {
-    const DOUBLE: bool = T::FRACTION_BITS > 23;
+    pub(super) const DOUBLE: bool = T::FRACTION_BITS > 23;
     const HALF_BITS: u32 = T::FRACTION_BITS / 2;
     /// Adding this rounds to a whole number, and leaves that number in the lowest bits.
-    const ROUNDER: f64 = (3u64 << (T::FRACTION_BITS - 1)) as f64;
+    pub(super) const ROUNDER: f64 = (3u64 << (T::FRACTION_BITS - 1)) as f64;
     /// Adding this also leaves the exponent's bias there.
     const EXPONENT_ROUNDER: f64 = Self::ROUNDER + T::MAX_EXPONENT as f64;
     const LN_2_HIGH: f64 = leading(LN_2, Self::HALF_BITS);
@@ -70,12 +70,12 @@ impl<S: Simd, T: Real, const N: usize> Pack<S, T, N> {
 
     /// 2 to a whole power within the normal range.
     #[inline(always)]
-    fn two_to(self) -> Self {
+    pub(super) fn two_to(self) -> Self {
         (self + Self::EXPONENT_ROUNDER).shift_bits_left(T::FRACTION_BITS)
     }
 
     #[inline(always)]
-    fn round_times(self, factor: f64) -> Self {
+    pub(super) fn round_times(self, factor: f64) -> Self {
         self.mul_add(self.splat(factor), self.splat(Self::ROUNDER)) - Self::ROUNDER
     }
 
@@ -138,19 +138,32 @@ impl<S: Simd, T: Real, const N: usize> Pack<S, T, N> {
     /// The logarithm of this, which is positive and normal, times 2 to the power `shift`.
     #[inline(always)]
     fn log_of_normal(self, shift: Self) -> Self {
+        let (n, rest) = self.split_exponent();
+        let n = n + shift;
+        n.mul_add(self.splat(Self::LN_2_HIGH), rest.log_near_one(n * Self::LN_2_LOW))
+    }
+
+    /// A power of 2, and the factor around 1 that remains.
+    #[inline(always)]
+    pub(super) fn split_exponent(self) -> (Self, Self) {
         let (one, rounder) = (self.splat(1.0), self.splat(Self::ROUNDER));
         // This carries into the exponent from sqrt(2) on, so that the rest lies around 1.
         let biased = self
             .add_bits(one.subtract_bits(self.splat(FRAC_1_SQRT_2)))
             .shift_bits_right(T::FRACTION_BITS);
-        let n = biased.add_bits(rounder) - Self::EXPONENT_ROUNDER + shift;
-        let f = self.subtract_bits(biased.shift_bits_left(T::FRACTION_BITS)).add_bits(one) - 1.0;
+        let n = biased.add_bits(rounder) - Self::EXPONENT_ROUNDER;
+        (n, self.subtract_bits(biased.shift_bits_left(T::FRACTION_BITS)).add_bits(one))
+    }
+
+    /// The logarithm of such a factor, plus something small.
+    #[inline(always)]
+    pub(super) fn log_near_one(self, small: Self) -> Self {
+        let f = self - 1.0;
         let s = f / (f + 2.0);
         let square = s * s;
         let rest =
             (square + square) * square.polynomial(&ATANH[..if Self::DOUBLE { 10 } else { 4 }]);
-        let log = s.mul_add(rest - f, n * Self::LN_2_LOW) + f;
-        n.mul_add(self.splat(Self::LN_2_HIGH), log)
+        s.mul_add(rest - f, small) + f
     }
 
     /// For arguments up to [`Self::SINE_LIMIT`].

@@ -33,17 +33,22 @@ function!(Log, x => x.log());
 function!(Tanh, x => x.tanh());
 function!(Sigmoid, x => x.sigmoid());
 function!(Softplus, x => x.softplus());
-function!(Sin, x => mend_large(x, x.sin(), f64::sin));
-function!(Cos, x => mend_large(x, x.cos(), f64::cos));
+function!(Sin, x => mend_large(x, Pack::<S, T, N>::SINE_LIMIT, x.sin(), f64::sin));
+function!(Cos, x => mend_large(x, Pack::<S, T, N>::SINE_LIMIT, x.cos(), f64::cos));
+function!(Tan, x => mend_large(x, Pack::<S, T, N>::SINE_LIMIT, x.sin() / x.cos(), f64::tan));
+function!(Sinh, x => mend_large(x, Pack::<S, T, N>::COSH_LIMIT, x.tanh() * x.cosh(), f64::sinh));
+function!(Cosh, x => mend_large(x, Pack::<S, T, N>::COSH_LIMIT, x.cosh(), f64::cosh));
+function!(Atan, x => x.atan());
+function!(Erf, x => x.erf());
 
-/// Takes the lanes whose argument is too large to reduce from the scalar function.
+/// Takes the lanes whose argument is beyond a limit from the scalar function.
 #[inline(always)]
 fn mend_large<S: Simd, T: Real, const N: usize>(
     x: Pack<S, T, N>,
+    limit: f64,
     mut y: Pack<S, T, N>,
     scalar: fn(f64) -> f64,
 ) -> Pack<S, T, N> {
-    let limit = Pack::<S, T, N>::SINE_LIMIT;
     if x.abs().any_above(limit) {
         for (x, y) in x.0.iter().zip(&mut y.0) {
             for (x, y) in
@@ -66,29 +71,36 @@ pub fn kernel<T: Real>(level: Level, shape: &Map) -> MapKernel<T> {
             Transcendental::Softplus => in_lanes::<S, T, Softplus>(shape),
             Transcendental::Sin => in_lanes::<S, T, Sin>(shape),
             Transcendental::Cos => in_lanes::<S, T, Cos>(shape),
-            _ => one_by_one,
+            // These are rare in a layer, so one kernel of each will do. Every further one slows the build.
+            Transcendental::Tan => any::<S, T, Tan>,
+            Transcendental::Sinh => any::<S, T, Sinh>,
+            Transcendental::Cosh => any::<S, T, Cosh>,
+            Transcendental::Atan => any::<S, T, Atan>,
+            Transcendental::Erf => any::<S, T, Erf>,
+            Transcendental::Pow if shape.columns != Size::Fixed(1) => power::<S, T>,
+            Transcendental::Pow | Transcendental::Atan2 | Transcendental::LogGamma => one_by_one,
         }
     }
     at_level!(level, simd => choose(simd, shape))
 }
 
-fn in_lanes<S: Simd, T: Real, F: Function>(shape: &Map) -> MapKernel<T> {
-    unsafe extern "C" fn any<S: Simd, T: Real, F: Function>(
-        shape: &Map,
-        count: usize,
-        x: *const T,
-        _: *const T,
-        result: *mut T,
-    ) {
-        // SAFETY: `choose` had the token, and the caller's promise is passed on.
-        unsafe {
-            token::<S>().vectorize(
-                #[inline(always)]
-                move || runs::<S, T, F>(token(), shape, shape.columns.given(count), x, result),
-            )
-        }
+unsafe extern "C" fn any<S: Simd, T: Real, F: Function>(
+    shape: &Map,
+    count: usize,
+    x: *const T,
+    _: *const T,
+    result: *mut T,
+) {
+    // SAFETY: `choose` had the token, and the caller's promise is passed on.
+    unsafe {
+        token::<S>().vectorize(
+            #[inline(always)]
+            move || runs::<S, T, F>(token(), shape, shape.columns.given(count), x, result),
+        )
     }
+}
 
+fn in_lanes<S: Simd, T: Real, F: Function>(shape: &Map) -> MapKernel<T> {
     unsafe extern "C" fn short<S: Simd, T: Real, F: Function, const N: usize>(
         _: &Map,
         _: usize,
@@ -137,6 +149,51 @@ fn in_lanes<S: Simd, T: Real, F: Function>(shape: &Map) -> MapKernel<T> {
     }
 }
 
+unsafe extern "C" fn power<S: Simd, T: Real>(
+    shape: &Map,
+    count: usize,
+    x: *const T,
+    y: *const T,
+    result: *mut T,
+) {
+    let (lanes, columns) = (Vector::<S, T>::LEN, shape.columns.given(count));
+    // SAFETY: `choose` had the token, and every vector starts within a run.
+    unsafe {
+        token::<S>().vectorize(
+            #[inline(always)]
+            move || {
+                for (row, column) in (0..shape.rows).flat_map(|row| {
+                    (0..columns).step_by(2 * lanes).map(move |column| (row, column))
+                }) {
+                    // The last pair may be one vector twice.
+                    let at = [0, if column + lanes < columns { lanes } else { 0 }]
+                        .map(|more| row * shape.stride + column + more);
+                    let base =
+                        Pack::<S, T, 2>([load(token(), x.add(at[0])), load(token(), x.add(at[1]))]);
+                    let exponent =
+                        Pack::<S, T, 2>([load(token(), y.add(at[0])), load(token(), y.add(at[1]))]);
+                    for (place, mut found) in
+                        base.ordinary_power(exponent).0.into_iter().enumerate()
+                    {
+                        if !found.simd_eq(found).all_true() {
+                            for l in
+                                (0..lanes).filter(|l| at[place] - row * shape.stride + l < columns)
+                            {
+                                if found[l].f64().is_nan() {
+                                    found[l] = T::of(
+                                        base.0[place][l].f64().powf(exponent.0[place][l].f64()),
+                                    );
+                                }
+                            }
+                        }
+                        store::<S, T>(found, result.add(at[place]));
+                    }
+                }
+            },
+        )
+    }
+}
+
 unsafe extern "C" fn one_by_one<T: Real>(
     shape: &Map,
     count: usize,
@@ -145,11 +202,6 @@ unsafe extern "C" fn one_by_one<T: Real>(
     result: *mut T,
 ) {
     let function: fn(f64, f64) -> f64 = match shape.function {
-        Transcendental::Tan => |x, _| x.tan(),
-        Transcendental::Atan => |x, _| x.atan(),
-        Transcendental::Sinh => |x, _| x.sinh(),
-        Transcendental::Cosh => |x, _| x.cosh(),
-        Transcendental::Erf => |x, _| libm::erf(x),
         Transcendental::LogGamma => |x, _| libm::lgamma(x),
         Transcendental::Pow => f64::powf,
         Transcendental::Atan2 => f64::atan2,

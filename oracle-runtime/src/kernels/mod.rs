@@ -28,6 +28,7 @@ mod elementary;
 mod map;
 mod pack;
 mod product;
+mod special;
 #[cfg(test)]
 mod tests;
 
@@ -187,7 +188,11 @@ fn product_kernel<T: Real>(level: Level, shape: &Product) -> ProductKernel<T> {
             (Form::Broadcast, ..) => product::kernel::<S, T>(shape),
 
             (Form::Dots, _) if shape.addend == Addend::Accumulate && shape.depth == Size::Count => {
-                entry::<S, T, dots::Tiles<true>>
+                if shape.rows.min(shape.columns.given(0)) >= 64 {
+                    entry::<S, T, dots::Turned>
+                } else {
+                    entry::<S, T, dots::Tiles<true>>
+                }
             }
             (Form::Dots, ..) => entry::<S, T, dots::Tiles<false>>,
             (Form::Outer, ..) => entry::<S, T, product::Outer>,

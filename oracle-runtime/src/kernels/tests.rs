@@ -195,7 +195,7 @@ fn outer_products_stay_in_their_lanes() {
 
 type Reference = fn(f64) -> f64;
 
-const FUNCTIONS: [(Transcendental, Reference); 8] = [
+const FUNCTIONS: [(Transcendental, Reference); 12] = [
     (Transcendental::Exp, libm::exp),
     (Transcendental::Log, libm::log),
     (Transcendental::Tanh, libm::tanh),
@@ -204,6 +204,10 @@ const FUNCTIONS: [(Transcendental, Reference); 8] = [
     (Transcendental::Sin, libm::sin),
     (Transcendental::Cos, libm::cos),
     (Transcendental::Atan, libm::atan),
+    (Transcendental::Tan, libm::tan),
+    (Transcendental::Sinh, libm::sinh),
+    (Transcendental::Cosh, libm::cosh),
+    (Transcendental::Erf, libm::erf),
 ];
 
 fn check_map<T: Real>(level: Level, arguments: &[f64], rows: usize, columns: usize) {
@@ -218,17 +222,22 @@ fn check_map<T: Real>(level: Level, arguments: &[f64], rows: usize, columns: usi
             map::kernel(level, &shape)(&shape, columns, x.as_ptr(), x.as_ptr(), y.as_mut_ptr())
         };
         for at in (0..rows * stride).filter(|at| at % stride < columns) {
-            let (found, expected) = (y[at].f64(), T::of(reference(x[at].f64())).f64());
-            let tolerance = 4.0 * T::EPSILON * expected.abs().max(T::MIN_POSITIVE);
-            let close = expected.is_finite() && (found - expected).abs() <= tolerance;
-            let same = found == expected || found.is_nan() && expected.is_nan();
             assert!(
-                close || same,
-                "{level:?} {function:?}({:e}) = {found:e}, not {expected:e}",
-                x[at]
+                is_close(y[at], reference(x[at].f64())),
+                "{level:?} {function:?}({:e}) = {:e}",
+                x[at],
+                y[at]
             );
         }
     }
+}
+
+fn is_close<T: Real>(found: T, expected: f64) -> bool {
+    let (found, expected) = (found.f64(), T::of(expected).f64());
+    let tolerance = 4.0 * T::EPSILON * expected.abs().max(T::MIN_POSITIVE);
+    expected.is_finite() && (found - expected).abs() <= tolerance
+        || found == expected
+        || found.is_nan() && expected.is_nan()
 }
 
 #[test]
@@ -258,5 +267,59 @@ fn functions_cover_every_remainder() {
             check_map::<f64>(level, &arguments, rows, columns);
             check_map::<f32>(level, &arguments, rows, columns);
         }
+    }
+}
+
+#[test]
+fn powers_match_libm() {
+    fn check<T: Real>(level: Level) {
+        let random = &mut Pcg64::seed_from_u64(4);
+        let edges =
+            [0.0, -0.0, 1.0, -1.0, 2.0, -3.0, 0.5, 1e-310, 1e-40, 1e300, f64::INFINITY, f64::NAN];
+        let mut pairs: Vec<[f64; 2]> = edges.iter().flat_map(|&x| edges.map(|y| [x, y])).collect();
+        for decades in [0.3, 3.0, 40.0, 308.0] {
+            pairs.extend((0..10_001).map(|_| {
+                [10f64.powf(random.random_range(-decades..decades)), random.random_range(-5.0..5.0)]
+            }));
+        }
+        let [x, y] = [0, 1].map(|side| {
+            Vec::from_iter(pairs.iter().map(|pair| T::of(pair[side])).chain([T::ZERO; SLACK]))
+        });
+        let (shape, mut found) = (
+            Map { function: Transcendental::Pow, rows: 1, columns: Size::Count, stride: 1 },
+            x.clone(),
+        );
+        // SAFETY: each buffer has the run and its slack.
+        unsafe {
+            map::kernel(level, &shape)(
+                &shape,
+                pairs.len(),
+                x.as_ptr(),
+                y.as_ptr(),
+                found.as_mut_ptr(),
+            )
+        };
+        for at in 0..pairs.len() {
+            assert!(
+                is_close(found[at], libm::pow(x[at].f64(), y[at].f64())),
+                "{level:?} {:e}^{:e} = {:e}",
+                x[at],
+                y[at],
+                found[at]
+            );
+        }
+    }
+    levels().into_iter().for_each(check::<f64>);
+    levels().into_iter().for_each(check::<f32>);
+}
+
+#[test]
+fn weight_gradients_of_wide_layers_match_plain_loops() {
+    for (level, columns) in
+        levels().into_iter().flat_map(|level| (64..100).map(move |columns| (level, columns)))
+    {
+        let sizes = [64 + columns % 7, columns, SLACK * (1 + columns % 13)];
+        check_product::<f64>(level, Form::Dots, Addend::Accumulate, sizes);
+        check_product::<f32>(level, Form::Dots, Addend::Accumulate, sizes);
     }
 }

@@ -78,9 +78,11 @@ impl Stamps {
     }
 
     fn read(&mut self, cell: &str) -> Option<(Kind, [Option<f64>; 2])> {
-        if let Ok(pieces) = Pieces::parse(cell).or_else(|_| {
-            Pieces::parse(&cell.replace(" +", "+").replace(" -", "-")).map(Pieces::into_owned)
-        }) {
+        let tight =
+            || Pieces::parse(&cell.replace(" +", "+").replace(" -", "-")).map(Pieces::into_owned);
+        let may_be_iso =
+            cell.get(..4).is_some_and(|year| year.bytes().all(|byte| byte.is_ascii_digit()));
+        if may_be_iso && let Ok(pieces) = Pieces::parse(cell).or_else(|_| tight()) {
             let (civil, offset) = (
                 pieces.date().to_datetime(pieces.time().unwrap_or_default()),
                 pieces.to_numeric_offset(),
@@ -92,14 +94,19 @@ impl Stamps {
         }
         let (cell, kind) =
             cell.strip_suffix(" UTC").map_or((cell, Kind::Local), |cell| (cell, Kind::WithOffset));
-        let cell = &cell.replace(", ", " ").replace(',', ".");
+        let plain = cell.contains(',').then(|| cell.replace(", ", " ").replace(',', "."));
+        let cell = plain.as_deref().unwrap_or(cell);
         let parse = |form: &String| {
             micros(strtime::parse(form, cell).ok()?.to_datetime().ok()?, Offset::UTC)
         };
         let found = self
             .forms
             .iter()
-            .map(|form| form.each_ref().map(parse))
+            .map(
+                |[first, second]| {
+                    if first == second { [parse(first); 2] } else { [first, second].map(parse) }
+                },
+            )
             .enumerate()
             .find(|(_, readings)| *readings != [None; 2]);
         let Some((place, readings)) = found else {
