@@ -2,14 +2,28 @@
 
 use std::fmt;
 
+use oracle_dsl::loops::Instruction;
 use oracle_dsl::{Compiled, Diagnostics, Options};
-use oracle_runtime::{Executable, Fit};
+use oracle_runtime::{Executable, Fit, Model};
 
+use crate::export::{self, CSource};
 use crate::jit;
 
 /// Compiles a model to machine code.
 pub fn compile(text: &str) -> Result<Executable, CompileError> {
     Source::new(text).compile()
+}
+
+/// Writes a fit as C. The names of its functions start with that of the model, or else with `name`.
+pub fn export_c(fit: &Fit, name: &str) -> Result<CSource, CompileError> {
+    let mut source = Source::of_fit(fit).named(name);
+    source.options.exports = true;
+    let compiled = source.lower()?;
+    let trained =
+        source.executable(compiled.model.clone(), compiled.bodies.clone())?.with_fit(fit.clone());
+    trained
+        .and_then(|trained| export::write(&compiled, &trained, name))
+        .map_err(CompileError::plain)
 }
 
 /// A model's text, with what may be changed without editing it.
@@ -22,7 +36,6 @@ pub struct Source {
 
 /// What the compiler can print.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
 pub enum Emit {
     /// Rust, as `oracle!` generates it
     Rust,
@@ -49,8 +62,8 @@ impl Source {
         Source {
             options: Options {
                 set: fit.constants.clone(),
-                show: Vec::new(),
                 picks: Some(fit.picks.clone()),
+                ..Options::default()
             },
             ..Source::new(&fit.source)
         }
@@ -82,11 +95,22 @@ impl Source {
         oracle_dsl::compile(&self.text, &self.options).map_err(|faults| self.rendered(&faults))
     }
 
+    /// The same text with even spaces and indentation.
+    pub fn formatted(&self) -> Result<String, CompileError> {
+        oracle_dsl::format(&self.text).map_err(|faults| self.rendered(&faults))
+    }
+
+    fn executable(
+        &self,
+        model: oracle_abi::Model,
+        bodies: Vec<Vec<Instruction>>,
+    ) -> Result<Executable, CompileError> {
+        let code = jit::compile(&model, bodies, None).map_err(CompileError::of_back_end)?;
+        Ok(Executable::new(model, code, self.text.clone(), self.options.set.clone()))
+    }
+
     pub fn compile(&self) -> Result<Executable, CompileError> {
-        let executable = |Compiled { model, bodies, .. }| {
-            let code = jit::compile(&model, bodies, None).map_err(CompileError::of_back_end)?;
-            Ok(Executable::new(model, code, self.text.clone(), self.options.set.clone()))
-        };
+        let executable = |Compiled { model, bodies, .. }| self.executable(model, bodies);
         let mut first = self.lower()?;
         let rivals = std::mem::take(&mut first.rivals)
             .into_iter()
@@ -118,7 +142,11 @@ impl Source {
 
 impl CompileError {
     fn of_back_end(why: jit::Fault) -> CompileError {
-        let plain = format!("error: cannot generate machine code: {why}");
+        CompileError::plain(format_args!("cannot generate machine code: {why}"))
+    }
+
+    fn plain(why: impl fmt::Display) -> CompileError {
+        let plain = format!("error: {why}");
         CompileError { coloured: plain.clone(), plain }
     }
 

@@ -1,7 +1,12 @@
 #![doc = include_str!("../docs/rust.md")]
 
+#[cfg(feature = "cli")]
+#[doc(hidden)]
+pub mod cli;
 #[cfg(feature = "jit")]
 mod compile;
+#[cfg(feature = "jit")]
+mod export;
 #[cfg(feature = "jit")]
 mod jit;
 #[cfg(feature = "report")]
@@ -11,7 +16,9 @@ mod report;
 pub mod text;
 
 #[cfg(feature = "jit")]
-pub use compile::{CompileError, Emit, Source, compile};
+pub use compile::{CompileError, Emit, Source, compile, export_c};
+#[cfg(feature = "jit")]
+pub use export::CSource;
 /// Compiles the model in a file to Rust, as [`oracle!`] does, and again whenever the file changes.
 ///
 /// The path counts from the calling file's folder, or else from the crate's. A model without a
@@ -48,13 +55,14 @@ pub use oracle_macros::include_oracle;
 /// # Ok::<(), ml_oracle::Error>(())
 /// ```
 pub use oracle_macros::oracle;
-#[doc(hidden)]
-pub use oracle_runtime::glue;
 pub use oracle_runtime::{
     Candidate, Cells, Classes, Column, Correlation, Descent, Doubt, Error, Estimate, Evaluation,
     Executable, Files, Finding, Fit, Goal, Init, Jacobians, Matrix, Metric, Model, Names,
     Optimizer, Parameters, Predictions, Predictor, Profile, Progress, Record, Score, Scores,
-    Settings, Solver, StageReport, Summary, Table, Tensor, Trained, Training, Values, Verdict,
+    Settings, Solver, StageReport, Summary, Surface, Table, Tensor, Trained, Training, Values,
+    Verdict,
 };
+#[doc(hidden)]
+pub use oracle_runtime::{glue, jobs};
 #[cfg(feature = "report")]
 pub use report::report;

@@ -3,8 +3,10 @@
 #![forbid(unsafe_code)]
 
 mod choice;
+mod definition;
 mod error;
 mod expression;
+mod format;
 mod nesting;
 mod pairs;
 mod statement;
@@ -27,9 +29,23 @@ pub const MAX_NESTING: usize = 100;
 /// How many operators an expression may chain, those of the expressions around it included.
 pub const MAX_CHAIN: usize = 5000;
 
-pub fn parse(source: &str) -> Result<Tree, SyntaxError> {
+fn pairs(source: &str) -> Result<pest::iterators::Pairs<'_, Rule>, SyntaxError> {
     nesting::check(source)?;
-    let model = Grammar::parse(Rule::model, source).map_err(|e| error::explain(source, &e))?;
+    Grammar::parse(Rule::model, source).map_err(|e| error::explain(source, &e))
+}
+
+/// The same model with even spaces and indentation.
+pub fn format(source: &str) -> Result<String, SyntaxError> {
+    Ok(format::format(source, pairs(source)?))
+}
+
+/// Where the name at this offset is declared.
+pub fn definition(source: &str, offset: usize) -> Option<Span> {
+    definition::find(pairs(source).ok()?, offset)
+}
+
+pub fn parse(source: &str) -> Result<Tree, SyntaxError> {
+    let model = pairs(source)?;
     let (mut tree, mut end) =
         (Tree { statements: Vec::new(), docs: Vec::new(), choices: Vec::new() }, 0);
     for pair in

@@ -22,6 +22,7 @@ mod schedule;
 
 pub use diagnostic::{Diagnostic, Diagnostics};
 pub use oracle_grammar::Span;
+pub use program::{Export, ExportKind};
 pub use rust::type_name;
 
 use oracle_abi::Model;
@@ -35,6 +36,8 @@ pub struct Options {
     pub show: Vec<String>,
     /// The alternative of each `choose`, where only one candidate is wanted.
     pub picks: Option<Vec<usize>>,
+    /// Whether to add the functions of an export.
+    pub exports: bool,
 }
 
 /// A model, ready for a back end.
@@ -44,17 +47,36 @@ pub struct Compiled {
     pub bodies: Vec<Vec<loops::Instruction>>,
     /// The other candidates, if the model has a `choose`.
     pub rivals: Vec<Compiled>,
+    pub exports: Vec<Export>,
     equations: check::Equations,
     docs: rust::Docs,
 }
 
 /// Compiles a model, or says all that is wrong with it.
 pub fn compile(source: &str, options: &Options) -> Result<Compiled, Diagnostics> {
-    // The passes over the syntax tree recurse, as deep as the stated limits allow.
+    on_a_deep_stack(|| pipeline(source, options))
+}
+
+/// The same model with even spaces and indentation.
+pub fn format(source: &str) -> Result<String, Diagnostics> {
+    on_a_deep_stack(|| {
+        Ok(oracle_grammar::format(source).map_err(|e| Diagnostic::syntax(source, e))?)
+    })
+}
+
+/// Where the name at this offset is declared.
+pub fn definition(source: &str, offset: usize) -> Option<Span> {
+    on_a_deep_stack(|| Ok(oracle_grammar::definition(source, offset))).ok()?
+}
+
+/// The passes over the syntax tree recurse, as deep as the stated limits allow.
+fn on_a_deep_stack<R: Send>(
+    work: impl FnOnce() -> Result<R, Diagnostics> + Send,
+) -> Result<R, Diagnostics> {
     std::thread::scope(|scope| {
         std::thread::Builder::new()
             .stack_size(limits::STACK)
-            .spawn_scoped(scope, || pipeline(source, options))
+            .spawn_scoped(scope, work)
             .map_err(|why| Diagnostic::general(format!("cannot start the compiler: {why}")))?
             .join()
             .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
@@ -99,7 +121,9 @@ fn lower(
     options: &Options,
 ) -> Result<Compiled, Diagnostics> {
     let (mut model, mut equations) = check::check(source, &tree.statements, options)?;
-    let bodies = program::assemble(&mut model, &mut equations);
+    let planned =
+        if options.exports { program::plan_exports(&model, &mut equations)? } else { Vec::new() };
+    let (bodies, exports) = program::assemble(&mut model, &mut equations, planned);
     if model
         .program
         .functions
@@ -112,5 +136,12 @@ fn lower(
             .help("use fewer or narrower vectors and layers")
             .into());
     }
-    Ok(Compiled { model, bodies, rivals: Vec::new(), equations, docs: rust::Docs::of(tree) })
+    Ok(Compiled {
+        model,
+        bodies,
+        rivals: Vec::new(),
+        exports,
+        equations,
+        docs: rust::Docs::of(tree),
+    })
 }

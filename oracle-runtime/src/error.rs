@@ -3,7 +3,7 @@
 use std::fmt;
 
 /// A fault in the data, the start values, a saved fit or the numerics. It names the place.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Error {
     pub message: String,
     /// What the user can do about it.

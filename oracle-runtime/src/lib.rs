@@ -26,6 +26,12 @@ mod roots;
 mod train;
 mod verify;
 
+/// The parts of a search that other machines can do.
+#[doc(hidden)]
+pub mod jobs {
+    pub use crate::coordinate::{Done, Job, Study};
+}
+
 use api::Typed;
 pub use api::{Executable, Model, Parameters, Predictor, Record, Trained};
 pub use control::{Jacobians, Matrix, Names};
@@ -47,5 +53,5 @@ pub use real::Real;
 #[doc(hidden)]
 pub use review::Rows;
 pub use roots::SystemKernel;
-pub use train::{Evaluation, Progress, Training};
+pub use train::{Evaluation, Progress, Surface, Training};
 pub use verify::{Finding, Verdict};

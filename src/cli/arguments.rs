@@ -2,8 +2,7 @@
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand, value_parser};
-use ml_oracle::Emit;
+use clap::{Args, Parser, Subcommand, ValueEnum, value_parser};
 
 /// Compiles, trains and runs hybrid process models
 #[derive(Parser)]
@@ -31,8 +30,36 @@ pub enum Command {
     Profile(Profile),
     /// Write a page of HTML that shows a fit
     Report(Report),
-    /// Print the generated code
+    /// Print the generated code, or a fit as C
     Build(Build),
+    /// Even out the spaces and the indentation of models
+    Fmt(Format),
+    /// Serve an editor, on standard input and output
+    Lsp,
+    /// Print the completions for a shell
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Args)]
+pub struct Format {
+    /// The models' files; `-` formats standard input to standard output
+    #[arg(required = true)]
+    pub models: Vec<PathBuf>,
+    /// Change nothing, and fail if any would change
+    #[arg(long)]
+    pub check: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Target {
+    /// Rust, as `oracle!` generates it
+    Rust,
+    /// A fit as C99, also for CasADi; with `--out`, its header goes beside it
+    C,
+    /// The loops and kernel calls that a back end translates
+    Ir,
+    /// Cranelift's IR for this processor
+    Clif,
 }
 
 #[derive(Args)]
@@ -165,7 +192,7 @@ pub struct Build {
     pub model: Model,
     /// What to print
     #[arg(long)]
-    pub emit: Emit,
+    pub emit: Target,
     /// Write it to this file
     #[arg(long, value_name = "PATH")]
     pub out: Option<PathBuf>,

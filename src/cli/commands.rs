@@ -4,22 +4,17 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use ml_oracle::{
-    Column, Error, Executable, Files, Finding, Init, Model as _, Predictions, Source, Table,
-    Training, Verdict,
+use crate::{
+    CSource, Column, Emit, Error, Executable, Files, Finding, Fit, Init, Model as _, Predictions,
+    Source, Table, Training, Verdict,
 };
 
-use crate::arguments::{Build, Check, Eval, Model, New, Predict, Profile, Report, Train, Verify};
-use crate::files::{self, check_destination, open_fit};
-use crate::progress::Reporter;
-use crate::{Failure, Result, describe, draft, json, summary, tell};
-
-/// How long the two parts of `train` took.
-#[derive(Clone, Copy)]
-pub struct Seconds {
-    pub compile: f64,
-    pub train: f64,
-}
+use super::arguments::{
+    Build, Check, Eval, Model, New, Predict, Profile, Report, Target, Train, Verify,
+};
+use super::files::{self, check_destination, open_fit};
+use super::progress::Reporter;
+use super::{Failure, Result, describe, draft, json, summary, tell};
 
 fn source(Model { model, set }: &Model) -> Result<Source> {
     Ok(set
@@ -113,8 +108,7 @@ pub fn train(arguments: &Train, out: &mut impl Write) -> Result {
     let training =
         init.into_iter().fold(test.iter().fold(training, Training::test), Training::init);
     let fit = executable.train_with(&data, training);
-    let (fit, seconds) =
-        (fit?, Seconds { compile, train: started.elapsed().as_secs_f64() - compile });
+    let (fit, train) = (fit?, started.elapsed().as_secs_f64() - compile);
 
     // The result is worth printing even if it cannot be saved.
     let (model, mut fit) = (fit.executable().clone(), fit.into_fit());
@@ -125,9 +119,12 @@ pub fn train(arguments: &Train, out: &mut impl Write) -> Result {
         tell("note: training was interrupted, so this is the best fit so far");
     }
     let printed = if arguments.run.json {
-        writeln!(out, "{:#}", json::training(&fit, seconds))
+        let mut all = json::training(&fit);
+        all["seconds"] = serde_json::json!({ "compile": compile, "train": train });
+        writeln!(out, "{all:#}")
     } else {
-        summary::training(model.description(), &fit, seconds, saved.is_ok().then_some(&path), out)
+        summary::training(model.description(), &fit, out)
+            .and_then(|()| summary::ending([compile, train], saved.is_ok().then_some(&path), out))
     };
     saved?;
     all_met(&fit.summary.constraints, fit.summary.missed_goal.as_ref())
@@ -220,14 +217,40 @@ fn as_text(label: &str) -> String {
 }
 
 pub fn build(arguments: &Build, out: &mut impl Write) -> Result {
-    let code = source(&arguments.model)?.emit(arguments.emit)?;
+    let (model, source) = (&arguments.model, source(&arguments.model)?);
+    let (code, header) = match arguments.emit {
+        Target::Rust => (source.emit(Emit::Rust)?, None),
+        Target::Ir => (source.emit(Emit::Ir)?, None),
+        Target::Clif => (source.emit(Emit::Clif)?, None),
+        Target::C => export(model).map(|CSource { code, header }| (code, Some(header)))?,
+    };
     let Some(path) = &arguments.out else { return Ok(out.write_all(code.as_bytes())?) };
-    let written = written_data(&source(&arguments.model)?.compile()?, &arguments.model);
-    check_destination(
-        path,
-        Table::files(&written).unwrap_or_default().iter().chain([&arguments.model.model]),
-    )?;
-    files::write(path, code)
+    let read = Table::files(&written_data(&source.compile()?, model)).unwrap_or_default();
+    let path = if header.is_some() && path.extension().is_none_or(|it| it == "h") {
+        path.with_extension("c")
+    } else {
+        path.clone()
+    };
+    let texts: Vec<_> = header
+        .map(|header| (path.with_extension("h"), header))
+        .into_iter()
+        .chain([(path, code)])
+        .collect();
+    texts
+        .iter()
+        .try_for_each(|(path, _)| check_destination(path, read.iter().chain([&model.model])))?;
+    texts.into_iter().try_for_each(|(path, text)| files::write(&path, text))
+}
+
+fn export(Model { model: path, set }: &Model) -> Result<CSource> {
+    if !set.is_empty() {
+        return Err(
+            Error::new("C is written from a fit, whose constants `--set` cannot change").into()
+        );
+    }
+    let fit = Fit::load(path)
+        .map_err(|why| why.help("C is written from a fit, which `orc train` saves"))?;
+    Ok(crate::export_c(&fit, &path.file_stem().unwrap_or_default().to_string_lossy())?)
 }
 
 pub fn new(New { data, out: path }: &New, out: &mut impl Write) -> Result {
@@ -269,7 +292,7 @@ pub fn report(arguments: &Report, out: &mut impl Write) -> Result {
     check_destination(&path, read.iter().chain([&arguments.fit]))?;
     let with_data = || {
         let [data, test] = [&data, &test].map(|paths| files::open(paths));
-        ml_oracle::report(&trained, data?.as_ref(), test?.as_ref())
+        crate::report(&trained, data?.as_ref(), test?.as_ref())
     };
     // A fit that has travelled without its data still has much to show.
     let page = match with_data() {
@@ -278,7 +301,7 @@ pub fn report(arguments: &Report, out: &mut impl Write) -> Result {
                 "note: the report shows no measurements, since {}; `--data` and `--test` name the files",
                 why.message
             ));
-            ml_oracle::report(&trained, None, None)
+            crate::report(&trained, None, None)
         }
         page => page,
     };

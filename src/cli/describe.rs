@@ -7,8 +7,8 @@ use oracle_abi::{
     Process, Solver, Start, When,
 };
 
-use ml_oracle::Executable;
-use ml_oracle::text::{plural, table};
+use crate::Executable;
+use crate::text::{plural, table};
 
 pub fn learned(model: &Model, learned: &Learned) -> Vec<String> {
     let arguments: Vec<&str> =

@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use ml_oracle::{Cells, Error, Table};
+use crate::{Cells, Error, Table};
 
-use crate::Result;
+use super::Result;
 
 const TIMES: [&str; 11] = [
     "t",

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use ml_oracle::{Error, Executable, Fit, Model, Source, Table, Trained};
+use crate::{Error, Executable, Fit, Model, Source, Table, Trained};
 use same_file::Handle;
 
-use crate::Result;
+use super::Result;
 
 /// Refuses, before any work is done, an output that cannot be written or that would destroy an input.
 pub fn check_destination<'a>(out: &Path, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result {
@@ -41,17 +41,26 @@ pub fn open(paths: &[PathBuf]) -> oracle_runtime::Result<Option<Table>> {
     (!paths.is_empty()).then(|| Table::open_all(paths)).transpose()
 }
 
+fn read(path: &Path) -> oracle_runtime::Result<Vec<u8>> {
+    Fit::read_or(path, 2 * oracle_dsl::limits::SOURCE as u64)
+}
+
+fn text(bytes: &[u8], path: &Path) -> oracle_runtime::Result<String> {
+    let decoded = oracle_runtime::decode(bytes).map(|(text, _)| text.into_owned());
+    decoded.ok_or_else(|| Error::new(format!("{} is not text", path.display())))
+}
+
+/// The text of a model's file, in whatever encoding it was saved.
+pub fn model_text(path: &Path) -> oracle_runtime::Result<String> {
+    text(&read(path)?, path)
+}
+
 /// The text of a model's file, or of the model in a fit.
 pub fn source(path: &Path) -> Result<Source> {
-    let (name, bytes) =
-        (path.display().to_string(), Fit::read_or(path, 2 * oracle_dsl::limits::SOURCE as u64)?);
+    let (name, bytes) = (path.display().to_string(), read(path)?);
     let source = match Fit::is_recognised(&bytes) {
         true => Source::of_fit(&Fit::from_bytes(&bytes, &name)?),
-        false => Source::new(
-            oracle_runtime::decode(&bytes)
-                .ok_or_else(|| Error::new(format!("{name} is not text")))?
-                .0,
-        ),
+        false => Source::new(text(&bytes, path)?),
     };
     Ok(source.named(name))
 }

@@ -1,15 +1,13 @@
 //! Results for programs.
 
-use ml_oracle::{Evaluation, Fit, Metric, Profile, Scores, Tensor};
+use crate::{Evaluation, Fit, Metric, Profile, Scores, Tensor};
 use serde_json::{Map, Value, json};
-
-use crate::commands::Seconds;
 
 pub fn evaluation(evaluation: &Evaluation) -> Value {
     json!({ "objective": evaluation.objective, "gradient": evaluation.gradient.to_json() })
 }
 
-pub fn training(fit: &Fit, seconds: Seconds) -> Value {
+pub fn training(fit: &Fit) -> Value {
     let summary = &fit.summary;
     let mut parameters = Map::new();
     for estimates in summary.estimates.chunk_by(|a, b| a.parameter == b.parameter) {
@@ -19,7 +17,7 @@ pub fn training(fit: &Fit, seconds: Seconds) -> Value {
             estimates.iter().map(|estimate| estimate.std_error.unwrap_or(f64::NAN)).collect();
         parameters.insert(name.clone(), json!({ "value": value.to_json(), "std_error": Tensor { numbers, ..value.clone() }.to_json() }));
     }
-    let candidate = |it: &ml_oracle::Candidate| json!({ "choices": choices(&it.choices), "loss": it.loss, "failure": it.failure, "chosen": it.is_chosen });
+    let candidate = |it: &crate::Candidate| json!({ "choices": choices(&it.choices), "loss": it.loss, "failure": it.failure, "chosen": it.is_chosen });
     json!({
         "objective": summary.objective,
         "parameters": parameters,
@@ -33,7 +31,6 @@ pub fn training(fit: &Fit, seconds: Seconds) -> Value {
         "stages": summary.stages,
         "notes": summary.notes,
         "interrupted": summary.interrupted,
-        "seconds": { "compile": seconds.compile, "train": seconds.train },
     })
 }
 

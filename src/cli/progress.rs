@@ -4,10 +4,10 @@ use std::ops::ControlFlow;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
+use crate::Progress;
 use indicatif::{ProgressBar, ProgressStyle};
-use ml_oracle::Progress;
 
-use ml_oracle::text::number;
+use crate::text::number;
 
 const PAUSE: Duration = Duration::from_millis(100);
 

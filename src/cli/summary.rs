@@ -3,23 +3,16 @@
 use std::io::{Result, Write};
 use std::path::PathBuf;
 
-use ml_oracle::{Estimate, Evaluation, Fit, Metric, Profile, Scores, Summary, Verdict};
+use crate::{Estimate, Evaluation, Fit, Metric, Profile, Scores, Summary, Verdict};
 use oracle_abi::Model;
 
-use crate::commands::Seconds;
-use crate::describe;
-use ml_oracle::text::{number, plural, table};
+use super::describe;
+use crate::text::{number, plural, table};
 
 /// Of a parameter with more values, only the first are listed.
 const MOST_LISTED: usize = 24;
 
-pub fn training(
-    model: &Model,
-    fit: &Fit,
-    seconds: Seconds,
-    saved: Option<&PathBuf>,
-    out: &mut impl Write,
-) -> Result<()> {
+pub fn training(model: &Model, fit: &Fit, out: &mut impl Write) -> Result<()> {
     let summary = &fit.summary;
     writeln!(
         out,
@@ -85,12 +78,15 @@ pub fn training(
             table(&rows, 2..6, out)?;
         }
     }
-    write!(
-        out,
-        "\nCompiled in {:.0} ms, trained in {} s.",
-        1e3 * seconds.compile,
-        number(seconds.train, 2)
-    )?;
+    Ok(())
+}
+
+pub fn ending(
+    [compile, train]: [f64; 2],
+    saved: Option<&PathBuf>,
+    out: &mut impl Write,
+) -> Result<()> {
+    write!(out, "\nCompiled in {:.0} ms, trained in {} s.", 1e3 * compile, number(train, 2))?;
     writeln!(out, "{}", saved.map_or(String::new(), |path| format!(" Saved as {}", path.display())))
 }
 
@@ -118,7 +114,7 @@ fn estimates(estimates: &[Estimate]) -> Vec<Vec<String>> {
 }
 
 fn candidates(summary: &Summary) -> Vec<Vec<String>> {
-    let row = |it: &ml_oracle::Candidate| {
+    let row = |it: &crate::Candidate| {
         let remark = if it.is_chosen { "chosen" } else { it.failure.as_deref().unwrap_or("") };
         vec![it.label(), it.loss.map_or("-".into(), |loss| number(loss, 4)), remark.into()]
     };

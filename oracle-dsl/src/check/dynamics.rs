@@ -234,6 +234,7 @@ impl<'a> Checker<'a> {
             .zip(&bounds)
             .map(|(start, &bounds)| clamped(g, start, bounds))
             .collect();
+        let written_rates = rates.clone();
         let flowing = (0..states.len()).filter(|&place| der[place].is_some());
         let rates = switches::bounded(
             g,
@@ -243,7 +244,18 @@ impl<'a> Checker<'a> {
         let Switched { rates, switches, guards, watched } = switches::extract(g, &states, &rates)?;
         let rates = der.iter().any(Option::is_some).then_some(rates);
         let jump = next.iter().chain(&jump).any(Option::is_some).then_some(after);
-        Ok(Motion { states, arrivals, idling, start, rates, jump, switches, guards, watched })
+        Ok(Motion {
+            states,
+            arrivals,
+            idling,
+            start,
+            rates,
+            written_rates,
+            jump,
+            switches,
+            guards,
+            watched,
+        })
     }
 
     /// An input that only jumps read is a dose: where its cell is empty, nothing is given.

@@ -57,6 +57,8 @@ pub struct Equations {
     pub predictions: Vec<Id>,
     pub survey: Vec<Id>,
     pub unknowns: Vec<Id>,
+    /// The difference of the sides of each declared equation.
+    pub residuals: Vec<Id>,
     pub guide: Vec<Id>,
     /// Each learned function, of coordinates.
     pub learned: Vec<Id>,
@@ -118,6 +120,8 @@ pub struct Motion {
     pub idling: Vec<Id>,
     pub start: Vec<Id>,
     pub rates: Option<Vec<Id>>,
+    /// The same with their conditions in place, and without the bounds of states.
+    pub written_rates: Vec<Id>,
     pub jump: Option<Vec<Id>>,
     /// For each condition on time, itself and the difference of its sides.
     pub switches: Vec<Id>,
@@ -291,6 +295,7 @@ impl<'a> Checker<'a> {
                 predictions,
                 survey,
                 unknowns,
+                residuals: algebra.residuals,
                 guide,
                 learned,
                 processes,

@@ -2,6 +2,7 @@
 //! arguments lie.
 
 mod derived;
+mod exports;
 mod once;
 mod processes;
 mod shared;
@@ -18,6 +19,7 @@ use crate::check::{Equations, Motion, Objective};
 use crate::graph::{Graph, Id, Leaf, Mark, Op, Reads, Unary};
 use crate::loops::Instruction;
 use derived::Derived;
+pub use exports::{Export, Kind as ExportKind, plan as plan_exports};
 use shared::SharedValues;
 use stage::{Derivative, Request};
 
@@ -46,8 +48,12 @@ struct Assembler<'a> {
     bodies: Vec<Vec<Instruction>>,
 }
 
-/// Completes `model.program`, and returns the bodies of its functions.
-pub fn assemble(model: &mut Model, equations: &mut Equations) -> Vec<Vec<Instruction>> {
+/// Completes `model.program`, and returns the bodies of its functions and what is exported.
+pub fn assemble(
+    model: &mut Model,
+    equations: &mut Equations,
+    exports: Vec<exports::Planned>,
+) -> (Vec<Vec<Instruction>>, Vec<Export>) {
     let shared = SharedValues::new(
         equations,
         if model.processes.is_empty() { ROW_LANES } else { PAIR_LANES },
@@ -137,6 +143,7 @@ pub fn assemble(model: &mut Model, equations: &mut Equations) -> Vec<Vec<Instruc
             &[equations.filters[place]?],
         )))
     });
+    let exports = exports.into_iter().map(|planned| assembler.export(planned)).collect();
     let (once, passes) = assembler.once(objective);
 
     let Assembler { graph, mut shared, line, sums, functions, bodies, .. } = assembler;
@@ -170,7 +177,7 @@ pub fn assemble(model: &mut Model, equations: &mut Equations) -> Vec<Vec<Instruc
         requirements,
         filters,
     };
-    bodies
+    (bodies, exports)
 }
 
 impl Assembler<'_> {

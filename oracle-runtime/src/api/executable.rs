@@ -10,8 +10,8 @@ use crate::control::{Evaluator, OneRow};
 use crate::data::{Classes, Dataset, Loaded, Purpose, load};
 use crate::engine::Engine;
 use crate::{
-    Evaluation, Fit, Init, Predictions, Profile, Real, Result, Rows, Table, Training, Values,
-    Verdict,
+    Evaluation, Fit, Init, Predictions, Profile, Real, Result, Rows, Surface, Table, Training,
+    Values, Verdict,
 };
 use crate::{coordinate, fit, predict, profile, review, train, verify};
 
@@ -107,6 +107,10 @@ impl Executable {
             data.named.then(|| ["experiments".into(), data.experiments.names.len().to_string()]),
         );
         Ok((account, notes))
+    }
+
+    pub(super) fn surface_of(&self, data: &Table, init: Option<&Init>) -> Result<Surface<'_>> {
+        in_precision!(self, typed => Surface::new(typed, data, init))
     }
 
     pub(super) fn objective(&self, data: &Table, init: Option<&Init>) -> Result<Evaluation> {

@@ -14,7 +14,7 @@ pub use predictor::Predictor;
 pub use records::{Field, Numbers, Parameters, Record};
 pub use trained::Trained;
 
-use crate::{Evaluation, Fit, Init, Result, Table, Training};
+use crate::{Evaluation, Fit, Init, Result, Surface, Table, Training};
 
 /// A compiled model.
 ///
@@ -55,6 +55,11 @@ pub trait Model: Sized {
     /// The objective and its gradient over all rows, at the start values.
     fn evaluate(&self, data: &Table, init: Option<&Init>) -> Result<Evaluation> {
         self.executable().objective(data, init)
+    }
+
+    /// The same as a function of one vector, for an optimiser of your own.
+    fn surface(&self, data: &Table, init: Option<&Init>) -> Result<Surface<'_>> {
+        self.executable().surface_of(data, init)
     }
 
     /// Opens a saved fit. One of another model is refused.

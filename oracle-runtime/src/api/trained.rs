@@ -7,7 +7,7 @@ use std::ops::Deref;
 use oracle_abi::Settings;
 
 use super::{Executable, Model, Parameters, Predictor};
-use crate::{Fit, Init, Predictions, Profile, Result, Rows, Table, Verdict};
+use crate::{Fit, Init, Names, Predictions, Profile, Result, Rows, Table, Verdict};
 
 /// A model together with one of its fits. It dereferences to the [`Fit`], which has the
 /// [`summary`](Fit::summary) and can [`save`](Fit::save) itself.
@@ -85,6 +85,14 @@ impl<M: Model> Trained<M> {
         )
     }
 
+    /// For exports: what a predictor's numbers stand for, the shared values, and the mean of each `per` value.
+    #[doc(hidden)]
+    pub fn constants_of_code(&self) -> Result<(Names, Vec<f64>, Vec<f64>)> {
+        let evaluator = self.executable.evaluator(&self.fit, &[])?;
+        let [shared, locals] = evaluator.constants();
+        Ok((evaluator.names().clone(), shared, locals))
+    }
+
     /// Proves or refutes each `where` and each `require` anew.
     pub fn verify(&self) -> Result<Vec<Verdict>> {
         self.executable.verify(&self.fit)
@@ -102,8 +110,7 @@ impl<M: Model> Trained<M> {
     }
 
     /// Changes the settings that it predicts and is saved with: `experiment`, `warmup`, `solver`,
-    /// `decimal_comma` and `day_first`.
-    /// They start as they were in training.
+    /// `decimal_comma` and `day_first`. They start as they were in training.
     pub fn configure(&mut self, change: impl FnOnce(&mut Settings)) -> Result<()> {
         let (mut settings, mut fit) = (self.executable.settings().clone(), self.fit.clone());
         change(&mut settings);

@@ -16,7 +16,7 @@ use crate::data::{Dataset, Labels, Sheet, groupings};
 use crate::dynamics::Columns;
 use crate::engine::{Layout, Machine, Scene};
 use crate::error::quoted;
-use crate::real::{all_finite, narrow};
+use crate::real::{all_finite, narrow, widen};
 use crate::roots::Recall;
 use crate::{Error, Fit, Real, Result};
 use steps::Motion;
@@ -85,6 +85,8 @@ impl Jacobians {
 /// What a [`Predictor`](crate::Predictor) does, on plain numbers in the order of its [`Names`].
 pub trait Evaluator: Send + Sync {
     fn names(&self) -> &Names;
+    /// The shared values, and the `per` values of a row.
+    fn constants(&self) -> [Vec<f64>; 2];
     fn outputs(&mut self, state: &[f64], inputs: &[f64], outputs: &mut [f64]) -> Result<()>;
     /// The most rows that `block` takes.
     fn block_rows(&self) -> usize;
@@ -262,6 +264,12 @@ impl<T: Real> OneRow<T> {
 impl<T: Real> Evaluator for OneRow<T> {
     fn names(&self) -> &Names {
         &self.names
+    }
+
+    fn constants(&self) -> [Vec<f64>; 2] {
+        let Bench { model, data, layout, values, .. } = &self.bench;
+        let local = |local| values[layout.local(&data.sheet, local, 0)].f64();
+        [widen(&self.machine.shared), (0..model.program.locals).map(local).collect()]
     }
 
     fn outputs(&mut self, state: &[f64], inputs: &[f64], outputs: &mut [f64]) -> Result<()> {

@@ -14,7 +14,7 @@ pub use job::{Done, Job};
 use standing::{Standing, missed};
 pub use study::{Study, read};
 
-use crate::train::Observer;
+use crate::train::{Delegate, Observer};
 use crate::{Candidate, Error, Executable, Fit, Metric, Result, Table, Training};
 
 /// The further rounds of starts that a goal may take, and the fewest starts in each.
@@ -26,13 +26,20 @@ const MOST_JOBS: usize = 4096;
 struct Coordinator<'s, 'o> {
     study: &'s Study,
     observer: &'s mut Observer<'o>,
+    delegate: Option<Box<Delegate<'o>>>,
     is_interrupted: bool,
 }
 
 pub fn train(executable: &Executable, table: &Table, training: Training) -> Result<Fit> {
     let study = Study::new(executable.candidates(), table, training.test, training.init)?;
     let mut observer = training.observer.unwrap_or_else(|| Box::new(|_| ControlFlow::Continue(())));
-    Coordinator { study: &study, observer: &mut *observer, is_interrupted: false }.search()
+    Coordinator {
+        study: &study,
+        observer: &mut *observer,
+        delegate: training.delegate,
+        is_interrupted: false,
+    }
+    .search()
 }
 
 impl Coordinator<'_, '_> {
@@ -48,7 +55,12 @@ impl Coordinator<'_, '_> {
                 return;
             }
             let results;
-            (results, self.is_interrupted) = threads::run(self.study, &batch, self.observer);
+            (results, self.is_interrupted) = match &mut self.delegate {
+                Some(delegate) => {
+                    delegate(&batch).map_or((Vec::new(), true), |results| (results, false))
+                }
+                None => threads::run(self.study, &batch, self.observer),
+            };
             batch.iter().zip(results).for_each(|(job, result)| merge(job.candidate, result));
         }
     }
@@ -122,7 +134,9 @@ impl Coordinator<'_, '_> {
             }
         }
         let Some((_, mut done)) = standing.best.pop_first() else {
-            return Err(standing.fault.expect("a job has run"));
+            return Err(standing
+                .fault
+                .unwrap_or_else(|| Error::new("training was interrupted before it had a fit")));
         };
         let members = self.ensemble(&mut done, limits);
 

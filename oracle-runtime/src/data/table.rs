@@ -101,6 +101,18 @@ impl Table {
                 }
             });
         }
+        Table::of_parts(parts)
+    }
+
+    /// The same for what several files hold, each with its name.
+    pub fn read_all(sources: impl IntoIterator<Item = (String, impl Read)>) -> Result<Table> {
+        let part = |(name, source): (String, _)| {
+            Text::read(source, &name).map(|text| (name, Body::Text(text)))
+        };
+        Table::of_parts(sources.into_iter().map(part).collect::<Result<_>>()?)
+    }
+
+    fn of_parts(parts: Vec<(String, Body)>) -> Result<Table> {
         let name = match &parts[..] {
             [] => return Err(Error::new("there is no file of data")),
             [(name, _)] => name.clone(),
@@ -141,10 +153,7 @@ impl Table {
 
     /// Reads what a file would hold. `name` is what messages call it.
     pub fn read(source: impl Read, name: &str) -> Result<Table> {
-        Ok(Table {
-            name: name.into(),
-            parts: vec![(name.into(), Body::Text(Text::read(source, name)?))],
-        })
+        Table::read_all([(name.to_owned(), source)])
     }
 
     /// The data of a model that reads none.

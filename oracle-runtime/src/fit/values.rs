@@ -101,8 +101,8 @@ impl Values {
         )
     }
 
-    /// The values at these places of a vector.
-    pub(crate) fn gather(&self, vector: &[f64]) -> Values {
+    /// The values at these places of a vector, as a [`Surface`](crate::Surface) gives them.
+    pub fn gather(&self, vector: &[f64]) -> Values {
         let mut values = self.clone();
         values
             .0

@@ -14,6 +14,7 @@ mod scaling;
 mod search;
 mod settings;
 mod starts;
+mod surface;
 pub mod uncertainty;
 mod unseen;
 
@@ -27,6 +28,7 @@ pub(crate) use scaling::moments;
 pub(crate) use settings::check_settings;
 pub(crate) use unseen::Unseen;
 
+use crate::coordinate::{Done, Job};
 use crate::data::{Dataset, Purpose};
 use crate::engine::Engine;
 use crate::real::{narrow, widen};
@@ -35,8 +37,12 @@ pub use enforce::Enforcement;
 pub use plan::has_hidden_layers;
 pub use search::Search;
 pub use starts::space;
+pub use surface::Surface;
 
 pub type Observer<'a> = dyn FnMut(&Progress) -> ControlFlow<()> + 'a;
+
+/// Does jobs elsewhere. It returns the result of each in order, or `None` to end the search.
+pub type Delegate<'a> = dyn FnMut(&[Job]) -> Option<Vec<Result<Done>>> + 'a;
 
 /// What training takes besides its data.
 #[derive(Default)]
@@ -44,6 +50,7 @@ pub struct Training<'a> {
     pub(crate) test: Option<&'a Table>,
     pub(crate) init: Option<Init>,
     pub(crate) observer: Option<Box<Observer<'a>>>,
+    pub(crate) delegate: Option<Box<Delegate<'a>>>,
 }
 
 impl<'a> Training<'a> {
@@ -60,6 +67,12 @@ impl<'a> Training<'a> {
     /// Start values: a fit, a model's parameters, or an [`Init`].
     pub fn init(self, values: impl Into<Init>) -> Self {
         Training { init: Some(values.into()), ..self }
+    }
+
+    /// Hands the jobs of a search to workers, each of which has the same [`Study`](crate::jobs::Study).
+    #[doc(hidden)]
+    pub fn delegate(self, run: impl FnMut(&[Job]) -> Option<Vec<Result<Done>>> + 'a) -> Self {
+        Training { delegate: Some(Box::new(run)), ..self }
     }
 
     /// Shows each iteration to a callback. On `Break`, training ends with the best fit so far.
