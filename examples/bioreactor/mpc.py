@@ -50,7 +50,7 @@ def main() -> None:
         for step in range(24):
             problem.set_value(start, now)
             chosen = problem.solve().value(feeds)[0]
-            now = np.ravel(plant(now, chosen, HOURS))
+            now = plant(now, chosen, HOURS).full().ravel()
             print(f"{(step + 1) * HOURS},{chosen:.4f},{now[1]:.4f}")
 
 

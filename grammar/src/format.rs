@@ -9,15 +9,22 @@ use crate::Rule;
 
 const INDENT: &str = "    ";
 
+#[derive(Clone, Copy, PartialEq)]
+enum Leader {
+    Statement,
+    /// The end of a `train` block.
+    Brace,
+}
+
 /// What the parser knows of the text, by where it starts.
 #[derive(Default)]
 struct Marks {
     /// The end of each token that may be longer than a character.
     ends: HashMap<usize, usize>,
-    /// The tokens that begin a line and, for each, whether it lies within `train`.
-    leaders: HashMap<usize, bool>,
-    /// Where the braces of each `train` open, and close.
-    blocks: HashMap<usize, usize>,
+    /// The tokens that begin a line.
+    leaders: HashMap<usize, Leader>,
+    /// The opening brace of each `train`, and whether that closes on the same line.
+    blocks: HashMap<usize, bool>,
     /// Those without a space before them, and after them.
     joins_last: HashSet<usize>,
     joins_next: HashSet<usize>,
@@ -29,8 +36,8 @@ impl Marks {
         for pair in pairs.flatten() {
             let (start, end) = (pair.as_span().start(), pair.as_span().end());
             match pair.as_rule() {
-                rule @ (Rule::statement | Rule::setting) => {
-                    _ = marks.leaders.insert(start, rule == Rule::setting)
+                Rule::statement | Rule::setting => {
+                    _ = marks.leaders.insert(start, Leader::Statement)
                 }
                 Rule::train => {
                     let [open, close] = [Rule::open_brace, Rule::close_brace].map(|brace| {
@@ -39,8 +46,10 @@ impl Marks {
                             .find(|inner| inner.as_rule() == brace)
                             .map_or(end, |it| it.as_span().start())
                     });
-                    marks.blocks.insert(open, close);
-                    marks.leaders.insert(close, false);
+                    marks
+                        .blocks
+                        .insert(open, !pair.get_input()[open..close].contains(['\r', '\n']));
+                    marks.leaders.insert(close, Leader::Brace);
                 }
                 Rule::open_paren | Rule::arguments | Rule::index | Rule::width => {
                     _ = marks.joins_last.insert(start)
@@ -95,57 +104,81 @@ fn is_comment(token: &str) -> bool {
     token.starts_with("//") || token.starts_with("/*")
 }
 
+#[derive(Clone, Copy, Default)]
+struct Token<'s> {
+    start: usize,
+    text: &'s str,
+    /// The space before it.
+    gap: &'s str,
+}
+
+/// Indentation is counted in levels.
+#[derive(Default)]
+struct Writer<'s> {
+    text: String,
+    last: Token<'s>,
+    /// That of the present statement, unless it has ended; and that of the present line.
+    statement: Option<usize>,
+    line: usize,
+    /// That of the line of each open bracket.
+    open: Vec<usize>,
+    /// Within a `train` block, whether it is on one line, where it then stays.
+    block: Option<bool>,
+}
+
+impl<'s> Writer<'s> {
+    /// What comes between the last token and this one.
+    fn space(&mut self, marks: &Marks, Token { start, text, gap }: Token, newline: &str) -> String {
+        let (leader, last) = (marks.leaders.get(&start).copied(), self.last);
+        let breaks = gap.matches('\n').count().max(gap.matches('\r').count());
+        let closed = self.open.pop_if(|_| leader.is_none() && [")", "]", "}"].contains(&text));
+        let stays = self.block == Some(true);
+        self.block.take_if(|_| leader == Some(Leader::Brace));
+        if self.text.is_empty() {
+            String::new()
+        } else if breaks > 0 || leader.is_some() && !stays {
+            self.line = match self.statement {
+                None => usize::from(self.block.is_some()),
+                Some(level) => closed.unwrap_or(1 + self.open.last().unwrap_or(&level)),
+            };
+            let is_blank = breaks > 1 && last.text != "{" && leader != Some(Leader::Brace);
+            newline.repeat(1 + usize::from(is_blank)) + &INDENT.repeat(self.line)
+        } else if text.starts_with("//") {
+            // Comments may be lined up.
+            " ".repeat(gap.len().max(1))
+        } else {
+            let is_joined = marks.joins_last.contains(&start)
+                || [",", ";", ")", "]", "^", ".."].contains(&text);
+            let last_joins = marks.joins_next.contains(&last.start)
+                || ["(", "[", "^", ".."].contains(&last.text);
+            " ".repeat(usize::from(!(is_joined || last_joins && !is_comment(text))))
+        }
+    }
+
+    fn write(&mut self, marks: &Marks, token: Token<'s>, newline: &str) {
+        let space = self.space(marks, token, newline);
+        self.text.extend([&space, token.text]);
+        if let Some(&is_short) = marks.blocks.get(&token.start) {
+            (self.block, self.statement) = (Some(is_short), None);
+        } else if ["(", "[", "{"].contains(&token.text) {
+            self.open.push(self.line);
+        } else if token.text == ";" {
+            self.statement = None;
+        } else if marks.leaders.get(&token.start) == Some(&Leader::Statement) {
+            self.statement = Some(self.line);
+        }
+        self.last = token;
+    }
+}
+
 pub fn format(source: &str, pairs: Pairs<Rule>) -> String {
     let (marks, newline) = (Marks::new(pairs), if source.contains("\r\n") { "\r\n" } else { "\n" });
-    let (mut text, mut end, mut last) = (String::new(), 0, (usize::MAX, ""));
-    // The level of the present statement, unless it has ended; that of the present line; and that of the line of each open bracket.
-    let (mut statement, mut line, mut open) = (None::<usize>, 0, Vec::<usize>::new());
-    let (mut is_in_train, mut is_short) = (false, false);
+    let (mut writer, mut end) = (Writer::default(), 0);
     while let Some(skipped) = source[end..].find(|c: char| !c.is_whitespace() && c != '\u{feff}') {
-        let (start, gap) = (end + skipped, &source[end..end + skipped]);
-        let (token, leader) = (marks.token(source, start), marks.leaders.get(&start));
-        let breaks = gap.matches('\n').count().max(gap.matches('\r').count());
-        let is_closing = [")", "]", "}"].contains(&token);
-        let ends_train = is_closing && leader.is_some();
-        // A short `train` block stays on its line.
-        let stays = (leader == Some(&true) || ends_train) && is_short;
-        let closed = if is_closing { open.pop() } else { None };
-        is_in_train &= !ends_train;
-        if !text.is_empty() && (breaks > 0 || leader.is_some() && !stays) {
-            line = match (statement.filter(|_| leader.is_none()), closed) {
-                (None, _) => usize::from(is_in_train),
-                (_, Some(own)) => own,
-                (Some(level), None) => {
-                    1 + open.get(usize::from(is_in_train)..).and_then(<[_]>::last).unwrap_or(&level)
-                }
-            };
-            text +=
-                &(newline.repeat(if breaks > 1 && last.1 != "{" && !ends_train { 2 } else { 1 })
-                    + &INDENT.repeat(line));
-        } else if token.starts_with("//") && !text.is_empty() {
-            // Comments may be lined up.
-            text += &" ".repeat(gap.len().max(1));
-        } else {
-            let joins = marks.joins_last.contains(&start)
-                || [",", ";", ")", "]", "^", ".."].contains(&token)
-                || (marks.joins_next.contains(&last.0)
-                    || ["(", "[", "^", "..", ""].contains(&last.1))
-                    && !is_comment(token);
-            text += if joins || text.is_empty() { "" } else { " " };
-        }
-        text += token;
-        if let Some(&close) = marks.blocks.get(&start) {
-            open.push(0);
-            is_short = !source[start..close].contains(['\r', '\n']);
-            (is_in_train, statement) = (true, None);
-        } else if ["(", "[", "{"].contains(&token) {
-            open.push(line);
-        } else if token == ";" || ends_train {
-            statement = None;
-        } else if leader.is_some() {
-            statement = Some(line);
-        }
-        (end, last) = (start + token.len(), (start, token));
+        let start = end + skipped;
+        let token = Token { start, text: marks.token(source, start), gap: &source[end..start] };
+        writer.write(&marks, token, newline);
+        end = start + token.text.len();
     }
-    if text.is_empty() { text } else { text + newline }
+    if writer.text.is_empty() { writer.text } else { writer.text + newline }
 }

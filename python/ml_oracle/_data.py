@@ -25,8 +25,6 @@ def _column(name: object, values: Any) -> Column:
     if np.ndim(values) != 1:
         raise Error(f"the column `{name}` must have one value for each row")
     cells = pd.Series(values).infer_objects()
-    if cells.dtype.kind == "c":
-        raise Error(f"the column `{name}` has complex numbers")
     # A float would merge long serial numbers.
     is_long = cells.dtype.kind in "iu" and bool((cells.abs() > 2**53).any())
     if cells.dtype.kind in "fiub" and not is_long:
@@ -41,13 +39,19 @@ def _columns(data: pd.DataFrame | Mapping[str, Any]) -> list[tuple[str, Column]]
     if isinstance(data, pd.DataFrame):
         levels = [name for name in data.index.names if isinstance(name, str) and name not in data.columns]
         items += [(name, data.index.get_level_values(name)) for name in levels]
+    else:
+        indexes = [values.index for _, values in items if isinstance(values, pd.Series)]
+        if any(not index.equals(indexes[0]) for index in indexes):
+            raise Error("the series have different indexes; a frame of them aligns their rows")
+    rows = max((len(values) for _, values in items if np.ndim(values)), default=1)
     columns = []
     for name, values in items:
         if np.ndim(values) == 2:
-            parts = enumerate(np.asarray(values).T)
-            columns += [(f"{name}{place}", _column(name, part)) for place, part in parts]
+            parts = list(np.asanyarray(values).T)
+            columns += [(f"{name}{place}", _column(name, part)) for place, part in enumerate(parts)]
+            columns += [(str(name), _column(name, parts[0]))] if len(parts) == 1 else []
         else:
-            columns.append((str(name), _column(name, values)))
+            columns.append((str(name), _column(name, values if np.ndim(values) else np.full(rows, values))))
     return columns
 
 

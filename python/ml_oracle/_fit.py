@@ -32,6 +32,14 @@ def _arrays(value: Any) -> Any:
     return np.array(value, dtype=float) if isinstance(value, list) else value
 
 
+def _labels(labels: list[str | None]) -> Any:
+    """Numbers if all are, as pandas would read them from the output of `orc predict`."""
+    try:
+        return pd.to_numeric(np.array(labels, dtype=object))
+    except ValueError:
+        return labels
+
+
 class Fit:
     """All that is needed to predict, and how training went. `print` shows the summary."""
 
@@ -72,7 +80,9 @@ class Fit:
         columns, notes = native.predict(table(data), function, interval)
         for note in notes:
             warnings.warn(note, stacklevel=2)
-        cells = {name: np.frombuffer(own) if isinstance(own, bytearray) else own for name, own in columns}
+        cells = {
+            name: np.frombuffer(own) if isinstance(own, bytearray) else _labels(own) for name, own in columns
+        }
         return pd.DataFrame(cells, index=data.index if isinstance(data, pd.DataFrame) else None)
 
     def call(self, function: str, *arguments: ArrayLike) -> NDArray[np.float64]:
@@ -83,7 +93,11 @@ class Fit:
         names = dict(self._native.functions()).get(function, [""] * len(arguments))
         if len(arguments) != len(names):
             raise TypeError(f"`{function}` takes {', '.join(names)}, and got {len(arguments)} arrays")
-        arrays = np.broadcast_arrays(*(np.asarray(argument, dtype=float) for argument in arguments))
+        arrays = np.broadcast_arrays(
+            *(np.ma.asarray(argument, dtype=float).filled(np.nan) for argument in arguments)
+        )
+        if arrays and not arrays[0].size:
+            return np.empty(arrays[0].shape)
         found = self.predict({name: array.ravel() for name, array in zip(names, arrays)}, function=function)
         values = found.drop(columns=f"{function}_std", errors="ignore").to_numpy(dtype=float, copy=True)
         return values.reshape(arrays[0].shape + (values.shape[1:] if values.shape[1] > 1 else ()))
@@ -104,9 +118,7 @@ class Fit:
 
     def export_c(self, path: Path) -> None:
         """Writes C to this path with the ending `.c`, and its header beside that."""
-        path = pathlib.Path(path)
-        for ending, text in zip((".c", ".h"), self._native.export_c(path.stem)):
-            path.with_suffix(ending).write_text(text, encoding="utf-8")
+        self._native.export_c(path)
 
 
 def _from_bytes(contents: bytes) -> Fit:

@@ -50,7 +50,8 @@ class Dispatcher:
             done: set[Future[tuple[str, bytes | None]]] = set()
             while waiting or pending:
                 # Jobs that found no data wait a moment, in which that can arrive.
-                while waiting and not (done and pending):
+                is_quiet = not done or not pending
+                while waiting and is_quiet:
                     submit(waiting.pop(0))
                 done = wait(pending, PAUSE, FIRST_COMPLETED).done
                 for future in done:

@@ -25,6 +25,12 @@ def _json(values: Mapping[str, Any]) -> str:
     return json.dumps(dict(values), default=lambda array: np.asarray(array).tolist())
 
 
+def _changes(settings: dict[str, Any]) -> str:
+    if isinstance(settings.get("freeze"), str):
+        settings["freeze"] = [settings["freeze"]]
+    return _json(settings)
+
+
 def _start(init: Init | None) -> str | bytes | None:
     if isinstance(init, Fit):
         return init._native.to_bytes()
@@ -37,19 +43,35 @@ class Objective:
     `scipy.optimize.minimize(f, f.start, jac=True, bounds=f.bounds)` minimises it.
     """
 
-    def __init__(self, native: _native.Objective, data: _native.Table) -> None:
-        self._native, self._data = native, data
-        self.start: NDArray[np.float64] = np.array(native.start)
-        self.bounds: list[tuple[float, float]] = native.bounds
+    def __init__(self, model: "Model", changes: str, data: Recipe, start: str | bytes | None) -> None:
+        self._recipe = model, changes, data, start
+        self._bind()
+        self.start: NDArray[np.float64] = np.array(self._bound.start)
+        self.bounds: list[tuple[float, float]] = self._bound.bounds
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Objective, self._recipe
+
+    def _bind(self) -> None:
+        model, changes, data, start = self._recipe
+        self._data, self._process = data() if data else _native.Table.empty(), os.getpid()
+        self._bound = _native.Objective(model._native.configured(changes), self._data, start)
+
+    @property
+    def _own(self) -> _native.Objective:
+        # Its thread does not survive a fork.
+        if self._process != os.getpid():
+            self._bind()
+        return self._bound
 
     def __call__(self, values: ArrayLike) -> tuple[float, NDArray[np.float64]]:
-        """Where the model fails, the objective is infinite and the gradient 0."""
-        found = self._native.at(np.ravel(values).astype(float).tolist())
+        """Outside the bounds and where the model fails, the objective is infinite and the gradient 0."""
+        found = self._own.at(np.ravel(values).astype(float).tolist())
         return (found[0], np.array(found[1])) if found else (np.inf, np.zeros_like(self.start))
 
     def fit(self, values: ArrayLike) -> Fit:
         """The fit that has these values."""
-        return Fit(self._native.fit(np.ravel(values).astype(float).tolist()), (self._data, None))
+        return Fit(self._own.fit(np.ravel(values).astype(float).tolist()), (self._data, None))
 
 
 class Model:
@@ -82,7 +104,7 @@ class Model:
 
         Ctrl-C raises `KeyboardInterrupt`, whose attribute `fit` is the best so far, or `None`.
         """
-        changes, start, dispatch, parts = _json(settings), _start(init), None, (self._data(data), test)
+        changes, start, dispatch, parts = _changes(settings), _start(init), None, (self._data(data), test)
         if executor is None:
             tables = [None if part is None else table(part) for part in parts]
         else:
@@ -107,8 +129,7 @@ class Model:
     def objective(self, data: Data | None = None, *, init: Init | None = None, **settings: Any) -> Objective:
         """The objective for an optimiser of your own."""
         data = self._data(data)
-        own = _native.Table.empty() if data is None else table(data)
-        return Objective(_native.Objective(self._native.configured(_json(settings)), own, _start(init)), own)
+        return Objective(self, _changes(settings), None if data is None else portable(data), _start(init))
 
 
 def _study(

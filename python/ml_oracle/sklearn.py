@@ -14,7 +14,7 @@ from ._model import compile
 
 
 class _Estimator(BaseEstimator):
-    """A frame's columns are matched by name. Those of an array are the time, and then the inputs in order."""
+    """A frame's columns are matched by name. Those of an array are as in `fit`."""
 
     def __init__(
         self,
@@ -47,10 +47,17 @@ class _Estimator(BaseEstimator):
         columns = [
             (name, place, own) for name, kind, own in outputs if kind == is_class for place in range(len(own))
         ]
+        named = {own[place]: (name, place, own) for name, place, own in columns}
+        headers: list[Any] = list(y.columns) if isinstance(y, pd.DataFrame) else [getattr(y, "name", None)]
+        if any(header in named for header in headers):
+            if unknown := [header for header in headers if header not in named]:
+                raise ValueError(f"the model has no output for the columns {unknown} of y")
+            columns = [named[header] for header in headers]
         if labels.shape[1] > len(columns):
             raise ValueError(f"y has {labels.shape[1]} columns, and the model {len(columns)} such outputs")
         columns = columns[: labels.shape[1]]
         self.outputs_ = [f"{name}{place}" if len(own) > 1 else name for name, place, own in columns]
+        self.inputs_ = list(frame.columns)
         self.n_features_in_, self._is_flat = frame.shape[1], np.ndim(y) == 1
         measured = {own[place]: values for (_, place, own), values in zip(columns, labels.T)}
         self.fit_ = model.train(frame.assign(**measured), **(self.settings or {}))
@@ -62,7 +69,7 @@ class _Estimator(BaseEstimator):
 
 
 class Regressor(RegressorMixin, _Estimator):
-    """The columns of `y` are the model's first outputs. After `fit`, `fit_` is the `Fit`."""
+    """The columns of `y` are outputs by name, or else the first ones. After `fit`, `fit_` is the `Fit`."""
 
     def fit(self, X: Any, y: Any) -> Self:
         return self._train(X, y, is_class=False)
@@ -73,15 +80,19 @@ class Regressor(RegressorMixin, _Estimator):
 
 
 class Classifier(ClassifierMixin, _Estimator):
-    """`y` is the model's first `class` output, with its labels in sorted order."""
+    """`y` is the model's first `class` output."""
 
     def fit(self, X: Any, y: Any) -> Self:
-        self.classes_, codes = np.unique(y, return_inverse=True)
-        return self._train(X, codes.ravel(), is_class=True)
+        self.classes_ = np.unique(np.ravel(y)[pd.notna(np.ravel(y))])
+        return self._train(X, y, is_class=True)
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         found, name = self._predict(X), self.outputs_[0]
-        return found[[f"{name}_p_{code}" for code in range(len(self.classes_))]].to_numpy(dtype=float)
+        # Numbers sort alike on both sides, and text may not.
+        labels = self.fit_._native.classes()[name]
+        if all(isinstance(label, str) for label in self.classes_):
+            labels = [label.strip() for label in self.classes_]
+        return found[[f"{name}_p_{label}" for label in labels]].to_numpy(dtype=float)
 
     def predict(self, X: Any) -> NDArray[Any]:
         shares = self.predict_proba(X)

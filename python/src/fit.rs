@@ -91,8 +91,8 @@ impl Fit {
         py.detach(|| in_pool(0, || ml_oracle::report(&self.0, data, test)))
     }
 
-    fn export_c(&self, py: Python, name: &str) -> PyResult<(String, String)> {
-        let written = py.detach(|| ml_oracle::export_c(&self.0, name)).map_err(fault)?;
-        Ok((written.code, written.header))
+    fn export_c(&self, py: Python, path: PathBuf) -> PyResult<()> {
+        let name = path.file_stem().unwrap_or_default().to_string_lossy();
+        py.detach(|| ml_oracle::export_c(&self.0, &name).map_err(fault)?.save(&path).map_err(fault))
     }
 }

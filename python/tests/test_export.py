@@ -99,6 +99,7 @@ def test_a_classifier_gives_its_probabilities_and_its_labels_stay_text(wave, tmp
     ("model", "message"),
     [
         ("learn f(a) = gru(2) |> dense(1); output y = f(a);", "recurrent network `f`"),
+        ("learn f(a) = dense(1); learn f_n_in(a) = dense(1); output y = f(a) + f_n_in(a);", "two functions"),
         ("param k = 1; output y = k * a; train { ensemble = 2; }", "ensemble"),
         ("unknown z = 1; equation z^3 + z = a; output y = diff(z, a);", "through an unknown"),
     ],
@@ -107,6 +108,13 @@ def test_what_c_cannot_express_is_refused(model, message, wave, tmp_path):
     fit = ml_oracle.compile(f"input a; {model}").train(wave[:20])
     with pytest.raises(ml_oracle.Error, match=message):
         fit.export_c(tmp_path / "m.c")
+
+
+def test_a_header_of_the_users_own_stays(wave, tmp_path):
+    (tmp_path / "m.h").write_text("mine")
+    with pytest.raises(ml_oracle.Error, match="no export"):
+        ml_oracle.compile("input a; output y = a;").train(wave).export_c(tmp_path / "m.c")
+    assert (tmp_path / "m.h").read_text() == "mine"
 
 
 def test_the_controller_holds_its_set_point(root):

@@ -1,5 +1,6 @@
 import copy
 import io
+import multiprocessing
 import os
 import pickle
 import re
@@ -132,3 +133,39 @@ def test_the_manual_runs(root, tmp_path):
     assert "ml_oracle.compile" in code
     (tmp_path / "manual.py").write_text(code)
     subprocess.run([sys.executable, "manual.py"], cwd=tmp_path, check=True)
+
+
+def test_groups_are_the_same_in_a_file_and_in_its_frame(tmp_path):
+    (tmp_path / "d.csv").write_text("g,on,x,y\n1.0,True,1,2\n2.0,False,1,4\n")
+    for column in ["g", "on"]:
+        fit = ml_oracle.compile(f'param a = 1 per "{column}"; input x; output y = a * x;').train(
+            tmp_path / "d.csv"
+        )
+        assert list(fit.predict(pd.read_csv(tmp_path / "d.csv")).y) == pytest.approx([2, 4])
+
+
+def test_masks_and_indexes_are_not_dropped():
+    model, x = ml_oracle.compile(LINE), pd.Series([1.0, 2, 3, -999])
+    fit = model.train({"x": np.ma.masked_equal(x.to_numpy()[:, None], -999), "y": [2, 4, 6, 8]})
+    assert fit.parameters["k"] == pytest.approx(2)
+    with pytest.raises(ml_oracle.Error, match="different indexes"):
+        model.train({"x": x, "y": x[::-1]})
+
+
+def test_an_objective_keeps_its_bounds_and_works_in_other_processes():
+    objective = ml_oracle.compile("param a = 1 in [0, 3]; minimize (a - 2)^2;").objective()
+    assert objective([5])[0] == np.inf and pickle.loads(pickle.dumps(objective))([3])[0] == 1
+    child = multiprocessing.get_context("fork").Process(target=lambda: os._exit(int(objective([0])[0])))
+    child.start()
+    child.join(60)
+    child.kill()
+    assert child.exitcode == 4
+
+
+def test_estimators_follow_the_names_and_the_order_of_their_columns(wave):
+    X, y = wave[["b", "a"]], pd.DataFrame({"v": 5 * wave.b, "u": 2 * wave.a})
+    model = Regressor("param p = 1; param q = 1; input a, b; output u = p * a; output v = q * b;").fit(X, y)
+    assert model.predict(X.to_numpy()) == pytest.approx(y.to_numpy())
+    kinds = np.where(wave.a > 1.5, 10, 9)
+    model = Classifier("param w[2] = 0; input a; output class kind = w[0] + w[1] * a;").fit(X, kinds)
+    assert np.array_equal(model.predict(X), kinds) and np.array_equal(model.fit_.predict(X).kind, kinds)

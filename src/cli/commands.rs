@@ -1,7 +1,7 @@
 //! What each command does.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use crate::{
@@ -218,28 +218,22 @@ fn as_text(label: &str) -> String {
 
 pub fn build(arguments: &Build, out: &mut impl Write) -> Result {
     let (model, source) = (&arguments.model, source(&arguments.model)?);
-    let (code, header) = match arguments.emit {
-        Target::Rust => (source.emit(Emit::Rust)?, None),
-        Target::Ir => (source.emit(Emit::Ir)?, None),
-        Target::Clif => (source.emit(Emit::Clif)?, None),
-        Target::C => export(model).map(|CSource { code, header }| (code, Some(header)))?,
+    let check = |path: &Path| {
+        let read = Table::files(&written_data(&source.compile()?, model)).unwrap_or_default();
+        check_destination(path, read.iter().chain([&model.model]))
+    };
+    let code = match (arguments.emit, &arguments.out) {
+        (Target::Rust, _) => source.emit(Emit::Rust)?,
+        (Target::Ir, _) => source.emit(Emit::Ir)?,
+        (Target::Clif, _) => source.emit(Emit::Clif)?,
+        (Target::C, None) => export(model)?.code,
+        (Target::C, Some(path)) => {
+            ["c", "h"].into_iter().try_for_each(|ending| check(&path.with_extension(ending)))?;
+            return Ok(export(model)?.save(path)?);
+        }
     };
     let Some(path) = &arguments.out else { return Ok(out.write_all(code.as_bytes())?) };
-    let read = Table::files(&written_data(&source.compile()?, model)).unwrap_or_default();
-    let path = if header.is_some() && path.extension().is_none_or(|it| it == "h") {
-        path.with_extension("c")
-    } else {
-        path.clone()
-    };
-    let texts: Vec<_> = header
-        .map(|header| (path.with_extension("h"), header))
-        .into_iter()
-        .chain([(path, code)])
-        .collect();
-    texts
-        .iter()
-        .try_for_each(|(path, _)| check_destination(path, read.iter().chain([&model.model])))?;
-    texts.into_iter().try_for_each(|(path, text)| files::write(&path, text))
+    check(path).and_then(|()| files::write(path, code))
 }
 
 fn export(Model { model: path, set }: &Model) -> Result<CSource> {

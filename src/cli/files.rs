@@ -32,7 +32,11 @@ pub fn check_destination<'a>(out: &Path, inputs: impl IntoIterator<Item = &'a Pa
     }
 }
 
+/// No text takes the place of a fit.
 pub fn write(path: &Path, text: String) -> Result {
+    if path.is_file() && Fit::read_or(path, 0).is_ok_and(|bytes| Fit::is_recognised(&bytes)) {
+        return Err(Error::new(format!("cannot write {}: it is a fit", path.display())).into());
+    }
     Ok(std::fs::write(path, text)
         .map_err(|why| Error::new(format!("cannot write {}: {why}", path.display())))?)
 }

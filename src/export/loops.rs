@@ -72,6 +72,11 @@ impl<'a> Translator<'a> {
         }
     }
 
+    /// How many numbers the last function keeps.
+    pub fn memory(&self) -> usize {
+        self.memory
+    }
+
     /// A stage's forward pass, from a list of its columns to one of its results.
     pub fn function(&mut self, name: &str, stage: &Stage) -> String {
         (self.work, self.memory) = (stage.frame, stage.frame);

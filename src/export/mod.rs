@@ -4,12 +4,16 @@ mod casadi;
 mod loops;
 
 use std::fmt::Write;
+use std::path::Path;
 
-use oracle_abi::{Column, Model as Description};
+use oracle_abi::{Clock, Column, Model as Description};
 use oracle_dsl::{Compiled, Export, ExportKind};
 use oracle_runtime::{Error, Executable, Names, Result, Trained};
 
 use loops::Translator;
+
+/// What an export starts with.
+const OPENING: &str = "/* A fitted model, written by ml-oracle";
 
 /// A fit as C that needs nothing but libm, and allocates nothing.
 #[derive(Clone, Debug)]
@@ -18,6 +22,24 @@ pub struct CSource {
     pub code: String,
     /// The declarations, with what each number stands for.
     pub header: String,
+}
+
+impl CSource {
+    /// Writes both to this path, with the endings `.c` and `.h`. It replaces no header but that of an export.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let files = [("h", &self.header), ("c", &self.code)]
+            .map(|(ending, text)| (path.as_ref().with_extension(ending), text));
+        if std::fs::read(&files[0].0).is_ok_and(|text| !text.starts_with(OPENING.as_bytes())) {
+            return Err(Error::new(format!(
+                "{} exists and is no export, so it is left as it is",
+                files[0].0.display()
+            )));
+        }
+        files.iter().try_for_each(|(path, text)| {
+            std::fs::write(path, text)
+                .map_err(|why| Error::new(format!("cannot write {}: {why}", path.display())))
+        })
+    }
 }
 
 pub(crate) fn write(
@@ -37,25 +59,76 @@ pub(crate) fn write(
         (counts(&prefix, model, &names, &compiled.exports), String::new());
     for export in &compiled.exports {
         let function = Function { name: format!("{prefix}_{}", identifier(&export.name)), export };
+        let mut stacks = Vec::new();
         for (order, stage) in export.orders.iter().enumerate() {
             definitions += &translator.function(&function.raw(order), stage);
+            stacks.push(
+                (8 * (translator.memory() + stage.results + function.count()))
+                    .div_ceil(1000)
+                    .to_string(),
+            );
         }
-        let _ = write!(declarations, "\n/* {} */\n", purpose(model, export));
+        let _ = write!(
+            declarations,
+            "\n/* {}\n * Its arrays take {} kB of stack, by the order of derivatives. */\n",
+            purpose(model, export),
+            stacks.join(", ")
+        );
         for (signature, body) in function.plain() {
             let _ = writeln!(declarations, "{signature};");
             let _ = write!(definitions, "{signature} {{\n{body}}}\n\n");
         }
         definitions += &casadi::wrappers(&function, &prefix);
     }
+    refuse_clashes(&definitions)?;
+    declarations += &clock(trained.executable().description());
     let guard = format!("{}_H", prefix.to_uppercase());
     let header = format!(
-        "/* A fitted model, written by ml-oracle {}.\n * A Jacobian has a row for each result, and lists its rows. It may be NULL where it is not wanted. */\n\
+        "{OPENING} {}.\n * A Jacobian has a row for each result, and lists its rows. It may be NULL where it is not wanted. */\n\
          #ifndef {guard}\n#define {guard}\n\n#ifdef __cplusplus\nextern \"C\" {{\n#endif\n\n{declarations}\n#ifdef __cplusplus\n}}\n#endif\n#endif\n",
         env!("CARGO_PKG_VERSION")
     );
     let code =
         format!("{header}\n{}\n{}\n{definitions}", include_str!("support.c"), translator.table());
     Ok(CSource { code, header })
+}
+
+/// The name of one learned function may be that of another with an ending of ours.
+fn refuse_clashes(definitions: &str) -> Result<()> {
+    let heads = definitions.lines().filter(|line| line.starts_with(char::is_alphabetic));
+    let mut names = heads.filter_map(|head| head.split('(').next()?.rsplit([' ', '*']).next());
+    let mut known = std::collections::HashSet::new();
+    match names.find(|name| !known.insert(*name)) {
+        Some(name) => {
+            Err(Error::new(format!("two functions of the export would be called `{name}`"))
+                .help("rename a learned function"))
+        }
+        None => Ok(()),
+    }
+}
+
+/// What the time is counted in, and from.
+fn clock(model: &Description) -> String {
+    let Some(time) = &model.time else { return String::new() };
+    let facts = [
+        time.unit.map(|seconds| format!("Its unit is {seconds} seconds.")),
+        model.settings.epoch.map(|micros| {
+            format!(
+                "It is 0 at the Unix time {}, where a timestamp without an offset counts as UTC.",
+                micros / 1e6
+            )
+        }),
+        time.start.map(|start| format!("An experiment starts at {start}.")),
+        if let Clock::Every(period) = time.clock {
+            Some(format!("Rows lie {period} apart."))
+        } else {
+            None
+        },
+    ];
+    format!(
+        "\n/* The first input is the time. {} */\n",
+        Vec::from_iter(facts.into_iter().flatten()).join(" ")
+    )
 }
 
 /// A user's name in letters that C takes anywhere, comments included.
@@ -69,11 +142,15 @@ fn identifier(name: &str) -> String {
     if name.starts_with(|c: char| c.is_ascii_alphabetic()) { name } else { format!("m{name}") }
 }
 
-/// The same for a comment alone, which a `/`, a `\` or a trigraph could end.
+/// Names for a comment, which none of them may end.
 fn remark(names: impl IntoIterator<Item = impl AsRef<str>>) -> String {
-    let is_safe = |c: char| c.is_alphanumeric() || " _-+.,()[]".contains(c);
-    Vec::from_iter(names.into_iter().map(|name| name.as_ref().replace(|c| !is_safe(c), "_")))
-        .join(", ")
+    let safe = |name: &str| {
+        name.replace(char::is_control, " ")
+            .replace("*/", "* /")
+            .replace("/*", "/ *")
+            .replace("??", "? ? ")
+    };
+    Vec::from_iter(names.into_iter().map(|name| safe(name.as_ref()))).join(", ")
 }
 
 /// The length of each group of numbers, with their names.

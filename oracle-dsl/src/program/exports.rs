@@ -80,14 +80,16 @@ pub fn plan(model: &Model, equations: &mut Equations) -> Result<Vec<Planned>, Di
             ("inputs", usize::from(model.time.is_some()) + inputs.len()),
             ("first", if has_firsts { firsts.len() } else { 0 }),
         ];
-        let (unknowns, time) = (arguments[0].1, arguments[0].1 + arguments[1].1);
+        let [(_, first_unknown), (_, unknowns), ..] = arguments;
+        let first_input = first_unknown + unknowns;
         let columns = [inputs, firsts].concat();
         let place = |leaf, element| match leaf {
             Leaf::State(offset) => Some(offset + element),
-            Leaf::Unknown(place) => Some(unknowns + place),
-            Leaf::Time => Some(time),
+            Leaf::Unknown(place) => Some(first_unknown + place),
+            Leaf::Time => Some(first_input),
             Leaf::Column(first) | Leaf::Linear(first) => Some(
-                time + usize::from(model.time.is_some())
+                first_input
+                    + usize::from(model.time.is_some())
                     + columns.iter().position(|&own| own == first + element)?,
             ),
             _ => None,
@@ -157,7 +159,9 @@ fn differentiated(
     })[0];
     let needs_a_solver = |&id: &Id| matches!(g.op(id), Op::Iterate(..) | Op::Solve(..));
     if g.reachable(&[results], |_| false).iter().any(needs_a_solver) {
-        return Err(refusal(format!("the `diff` through an unknown that its {name} take")));
+        return Err(refusal(format!(
+            "a `diff` through an unknown, and the {name} of this model have one"
+        )));
     }
     if width > MOST_RESULTS {
         return Err(refusal(format!("{width} {name}; it takes at most {MOST_RESULTS}")));

@@ -26,6 +26,15 @@ pub fn composed(label: &str) -> Cow<'_, str> {
     if label.is_ascii() { label.into() } else { label.nfc().collect::<String>().into() }
 }
 
+/// What a label becomes where a tool takes it for a number, as pandas does with `2.0` and `True`.
+pub fn as_number(label: &str) -> &str {
+    match label {
+        "True" | "TRUE" | "true" => "1",
+        "False" | "FALSE" | "false" => "0",
+        _ => label.strip_suffix(".0").filter(|whole| whole.parse::<i64>().is_ok()).unwrap_or(label),
+    }
+}
+
 impl LabelsBuilder {
     pub fn push(&mut self, label: &str) {
         let (Labels { names, codes }, label) = (&mut self.labels, &*composed(label));
@@ -103,4 +112,5 @@ pub fn class_of(label: &str, classes: &[String]) -> Option<usize> {
         .iter()
         .position(|class| composed(class) == label)
         .or_else(|| number(label).and_then(same_number))
+        .or_else(|| classes.iter().position(|class| as_number(class) == as_number(label)))
 }

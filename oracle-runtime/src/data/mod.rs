@@ -16,7 +16,7 @@ mod table;
 pub(crate) use dataset::{Dataset, Sheet, groupings};
 pub use file::decode;
 pub use labels::Classes;
-pub(crate) use labels::{Labels, composed};
+pub(crate) use labels::{Labels, as_number, composed};
 pub(crate) use records::{Loaded, Purpose, load, load_arguments, load_lines};
 pub(crate) use resample::resample;
 pub(crate) use split::{Division, Part};

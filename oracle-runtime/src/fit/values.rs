@@ -8,7 +8,7 @@ use oracle_abi::{Method, Model};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::data::composed;
+use crate::data::{as_number, composed};
 use crate::engine::Binding;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -121,6 +121,13 @@ impl Values {
             let labels = tensor.groups.iter().flatten().map(|label| composed(label));
             let known: HashMap<Cow<str>, &[f64]> =
                 labels.zip(tensor.numbers.chunks(tensor.width())).collect();
+            let alike: HashMap<&str, &[f64]> = tensor
+                .groups
+                .iter()
+                .flatten()
+                .map(|label| as_number(label))
+                .zip(tensor.numbers.chunks(tensor.width()))
+                .collect();
             let mean: Vec<f64> = tensor
                 .mean()
                 .into_iter()
@@ -128,7 +135,7 @@ impl Values {
                 .collect();
             for (label, places) in binding.layout.places(parameter, &binding.data.sheet) {
                 let own = label.map_or(Some(&tensor.numbers[..parameter.width()]), |label| {
-                    known.get(label).copied()
+                    known.get(label).or(alike.get(as_number(label))).copied()
                 });
                 vector[places.clone()].copy_from_slice(own.unwrap_or(&mean));
                 unseen.extend(places.filter(|_| own.is_none()));

@@ -39,8 +39,10 @@ impl<'a> Surface<'a> {
         })
     }
 
-    /// The objective and its gradient. `None` where the model fails, or if the vector has another length.
+    /// The objective and its gradient. `None` outside the bounds, where the model fails, or for another length.
     pub fn at(&mut self, values: &[f64]) -> Option<(f64, Vec<f64>)> {
-        (values.len() == self.start.len()).then(|| self.engine.value_and_gradient(values))?
+        let is_within = |(place, value)| (self.lower[place]..=self.upper[place]).contains(value);
+        (values.len() == self.start.len() && values.iter().enumerate().all(is_within))
+            .then(|| self.engine.value_and_gradient(values))?
     }
 }
