@@ -68,15 +68,7 @@ impl Fit {
         function: Option<&str>,
         level: Option<f64>,
     ) -> PyResult<Predicted<'py>> {
-        let data = &data.0;
-        let predict = || match (function, level) {
-            (Some(function), None) => self.0.predict_function(function, data),
-            (Some(function), Some(level)) => {
-                self.0.predict_function_interval(function, data, level)
-            }
-            (None, None) => self.0.predict(data),
-            (None, Some(level)) => self.0.predict_interval(data, level),
-        };
+        let predict = || self.0.predict_with(function, &data.0, level);
         predicted(py, py.detach(|| in_pool(1, predict))?)
     }
 

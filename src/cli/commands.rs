@@ -1,7 +1,7 @@
 //! What each command does.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Instant;
 
 use crate::{
@@ -174,14 +174,8 @@ pub fn predict(arguments: &Predict, out: &mut impl Write) -> Result {
         })?;
     }
     let data = Table::open_all(&arguments.data)?;
-    let predictions = match (&arguments.function, arguments.interval) {
-        (Some(function), None) => trained.predict_function(function, &data)?,
-        (Some(function), Some(level)) => {
-            trained.predict_function_interval(function, &data, level)?
-        }
-        (None, None) => trained.predict(&data)?,
-        (None, Some(level)) => trained.predict_interval(&data, level)?,
-    };
+    let predictions =
+        trained.predict_with(arguments.function.as_deref(), &data, arguments.interval)?;
     tell_notes(&predictions.notes);
     write_csv(&predictions, out)
 }
@@ -218,9 +212,9 @@ fn as_text(label: &str) -> String {
 
 pub fn build(arguments: &Build, out: &mut impl Write) -> Result {
     let (model, source) = (&arguments.model, source(&arguments.model)?);
-    let check = |path: &Path| {
+    let check = |paths: &[PathBuf]| {
         let read = Table::files(&written_data(&source.compile()?, model)).unwrap_or_default();
-        check_destination(path, read.iter().chain([&model.model]))
+        paths.iter().try_for_each(|path| check_destination(path, read.iter().chain([&model.model])))
     };
     let code = match (arguments.emit, &arguments.out) {
         (Target::Rust, _) => source.emit(Emit::Rust)?,
@@ -228,12 +222,12 @@ pub fn build(arguments: &Build, out: &mut impl Write) -> Result {
         (Target::Clif, _) => source.emit(Emit::Clif)?,
         (Target::C, None) => export(model)?.code,
         (Target::C, Some(path)) => {
-            ["c", "h"].into_iter().try_for_each(|ending| check(&path.with_extension(ending)))?;
+            check(&["c", "h"].map(|ending| path.with_extension(ending)))?;
             return Ok(export(model)?.save(path)?);
         }
     };
     let Some(path) = &arguments.out else { return Ok(out.write_all(code.as_bytes())?) };
-    check(path).and_then(|()| files::write(path, code))
+    check(std::slice::from_ref(path)).and_then(|()| files::write(path, code))
 }
 
 fn export(Model { model: path, set }: &Model) -> Result<CSource> {

@@ -59,6 +59,20 @@ impl<M: Model> Trained<M> {
         self.executable.predict_function(&self.fit, function, data, Some(level))
     }
 
+    /// For the command and for Python: whichever of the four predictions these options ask for.
+    #[doc(hidden)]
+    pub fn predict_with(
+        &self,
+        function: Option<&str>,
+        data: &Table,
+        level: Option<f64>,
+    ) -> Result<Predictions> {
+        match function {
+            Some(function) => self.executable.predict_function(&self.fit, function, data, level),
+            None => self.executable.predict(&self.fit, data, level),
+        }
+    }
+
     /// Profile-likelihood intervals of the named parameters without `per`, given the data of training.
     pub fn profile(&self, data: &Table, level: f64) -> Result<Vec<Profile>> {
         self.executable.profile(&self.fit, data, level)

@@ -1,6 +1,7 @@
 //! Learned values by name, and their place in the vector that optimisers move.
 
 use std::borrow::Cow;
+use std::cell::LazyCell;
 use std::collections::HashMap;
 use std::ops::Range;
 
@@ -121,13 +122,10 @@ impl Values {
             let labels = tensor.groups.iter().flatten().map(|label| composed(label));
             let known: HashMap<Cow<str>, &[f64]> =
                 labels.zip(tensor.numbers.chunks(tensor.width())).collect();
-            let alike: HashMap<&str, &[f64]> = tensor
-                .groups
-                .iter()
-                .flatten()
-                .map(|label| as_number(label))
-                .zip(tensor.numbers.chunks(tensor.width()))
-                .collect();
+            let alike = LazyCell::new(|| {
+                let labels = tensor.groups.iter().flatten().map(|label| as_number(label));
+                labels.zip(tensor.numbers.chunks(tensor.width())).collect::<HashMap<_, _>>()
+            });
             let mean: Vec<f64> = tensor
                 .mean()
                 .into_iter()
@@ -135,7 +133,7 @@ impl Values {
                 .collect();
             for (label, places) in binding.layout.places(parameter, &binding.data.sheet) {
                 let own = label.map_or(Some(&tensor.numbers[..parameter.width()]), |label| {
-                    known.get(label).or(alike.get(as_number(label))).copied()
+                    known.get(label).or_else(|| alike.get(as_number(label))).copied()
                 });
                 vector[places.clone()].copy_from_slice(own.unwrap_or(&mean));
                 unseen.extend(places.filter(|_| own.is_none()));
