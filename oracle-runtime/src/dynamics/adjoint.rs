@@ -3,7 +3,8 @@
 use oracle_abi::{Feed, Stage};
 
 use super::feeds::{Moment, leg_of};
-use super::lanes::Terms;
+use super::grid::{Grid, Terms};
+use super::lane::Lane;
 use super::scheme::explicit_tableau;
 use super::stepper::Stepper;
 use super::tableau::{ESDIRK4, Tableau};
@@ -29,13 +30,19 @@ impl Scratch {
         (1 + power) * self.length
     }
 
+    /// The cotangent of a slope that is the first of one step and the last of the step before.
+    fn carried(self) -> usize {
+        self.through_readings(4)
+    }
+
     /// From one stage's work to that of the stage before.
     fn step(self) -> usize {
         (2 * self.length).next_multiple_of(16)
     }
 
     fn work(self, stage: usize) -> usize {
-        self.through_readings(4).next_multiple_of(16) + (self.stages - 1 - stage) * self.step()
+        (self.carried() + self.length).next_multiple_of(16)
+            + (self.stages - 1 - stage) * self.step()
     }
 
     fn of_stage(self, stage: usize) -> usize {
@@ -106,16 +113,15 @@ impl<T: Real> Stepper<T> {
             .collect();
         self.scratch.reserve(places.work(0) + machine.work.len());
         let scratch = &mut *self.scratch;
+        let mut lanes: Vec<&Lane> = self.lanes.iter().collect();
         let add_locals = |stage: &Stage,
-                          (leg, moment): (usize, Moment),
+                          (lanes, leg, moment): (&[&Lane], usize, Moment),
                           work: &[T],
                           gradient: &mut Gradient<T>| {
             for feed in &stage.feeds {
                 let Feed::Local(local) = *feed else { continue };
-                for (lane, &cotangent) in self
-                    .lanes
-                    .iter()
-                    .zip(&work[(stage.results + stage.states + local) * grid.stride..])
+                for (lane, &cotangent) in
+                    lanes.iter().zip(&work[(stage.results + stage.states + local) * grid.stride..])
                 {
                     gradient.add_local(
                         scene.layout.local(
@@ -131,9 +137,15 @@ impl<T: Real> Stepper<T> {
         let has_locals = scene.model.program.locals > 0;
 
         let tape = &mut self.tape;
-        for event in tape.events.iter().rev() {
+        let mut has_carried = false;
+        for (place, event) in tape.events.iter().enumerate().rev() {
             let read = match event {
                 Event::Read(readings) => readings,
+                &Event::Exchange(pair @ [a, b]) => {
+                    lanes.swap(a, b);
+                    grid.exchange(&mut scratch[..length], pair);
+                    continue;
+                }
                 Event::Jump { leg, moment, frame } => {
                     let jump = moment.stage(flow);
                     grid.copy::<T, W>(states, scratch, &mut machine.work);
@@ -144,7 +156,7 @@ impl<T: Real> Stepper<T> {
                         grid.count,
                     );
                     grid.copy::<T, W>(states, &machine.work[length..], scratch);
-                    add_locals(jump, (*leg, *moment), &machine.work, gradient);
+                    add_locals(jump, (&lanes, *leg, *moment), &machine.work, gradient);
                     continue;
                 }
                 Event::Flips { leg, frame, flips } => {
@@ -168,10 +180,11 @@ impl<T: Real> Stepper<T> {
                         grid.count,
                     );
                     grid.add::<T, W>(&machine.work[stage.results * grid.stride..], 1, 0, scratch);
-                    add_locals(stage, (*leg, Moment::Departure), &machine.work, gradient);
+                    add_locals(stage, (&lanes, *leg, Moment::Departure), &machine.work, gradient);
                     continue;
                 }
-                Event::Step { leg, frames, sizes, readings, implicit } => {
+                Event::Step { leg, frames, sizes, count, readings, implicit } => {
+                    let grid = Grid { count: *count, ..grid };
                     let (tableau, terms) =
                         (tableaus[usize::from(*implicit)], &terms[usize::from(*implicit)]);
                     let rates = flow.rates.as_ref().expect("it made this event");
@@ -191,41 +204,56 @@ impl<T: Real> Stepper<T> {
                             }
                         }
                     }
+                    // A frame that two steps share goes backwards once, with the earlier.
+                    let shares = matches!(tape.events[..place].last(), Some(Event::Step { frames: earlier, .. }) if earlier.end > frames.start);
+                    let own = frames.start + usize::from(shares)..frames.end;
                     for (stage, terms) in
                         terms[usize::from(!readings.is_empty())].iter().enumerate().rev()
                     {
                         let (parts, work) = scratch.split_at_mut(places.work(stage));
-                        grid.combine::<T, W>(None, &tape.sizes[*sizes..], terms, parts, work);
+                        let carried =
+                            std::mem::take(&mut has_carried).then(|| &parts[places.carried()..]);
+                        grid.combine::<T, W>(carried, &tape.sizes[*sizes..], terms, parts, work);
+                        if shares && stage == 0 {
+                            grid.copy::<T, W>(states, work, &mut parts[places.carried()..]);
+                            has_carried = true;
+                            break;
+                        }
                         let frame = &mut tape.rates.values[(frames.start + stage) * rates.frame..];
-                        if let Some(own) = self.implicit.as_mut().filter(|_| *implicit && stage > 0)
+                        if let Some(solver) =
+                            self.implicit.as_mut().filter(|_| *implicit && stage > 0)
                         {
-                            own.factorise::<W>(
+                            solver.factorise::<W>(
                                 machine,
                                 (rates, frame),
                                 grid,
                                 &tape.sizes[*sizes..],
                                 true,
                             );
-                            own.solve::<W>(grid, &tape.sizes[*sizes..], work);
+                            solver.solve::<W>(grid, &tape.sizes[*sizes..], work);
                         }
                         machine.run_in(rates.reverse, frame, work, &mut gradient.sums, grid.count);
                         if has_locals {
-                            add_locals(rates, (*leg, Moment::Departure), work, gradient);
+                            add_locals(
+                                rates,
+                                (&lanes[..grid.count.min(lanes.len())], *leg, Moment::Departure),
+                                work,
+                                gradient,
+                            );
                         }
                     }
-                    if W == 1 && tape.rates.count - frames.start >= WARM_FRAMES {
-                        let warm =
-                            std::mem::replace(&mut tape.rates.count, frames.start) - frames.start;
+                    if W == 1 && tape.rates.count - own.start >= WARM_FRAMES {
+                        let warm = std::mem::replace(&mut tape.rates.count, own.start) - own.start;
                         machine.collect(
                             rates,
-                            &mut tape.rates.values[frames.start * rates.frame..],
+                            &mut tape.rates.values[own.start * rates.frame..],
                             warm,
                             &mut gradient.sums,
                         );
                     }
                     let (state, of_stages) = scratch.split_at_mut(length);
                     let last = &of_stages[places.of_stage(frames.len() - 1) - length..];
-                    grid.add::<T, W>(last, frames.len(), places.step(), state);
+                    grid.add::<T, W>(last, own.len(), places.step(), state);
                     readings
                 }
             };
@@ -240,7 +268,7 @@ impl<T: Real> Stepper<T> {
         if has_start {
             grid.copy::<T, W>(states, scratch, &mut machine.work);
             machine.run(flow.start.reverse, &mut tape.start, &mut gradient.sums, grid.count);
-            add_locals(&flow.start, (0, Moment::Departure), &machine.work, gradient);
+            add_locals(&flow.start, (&lanes, 0, Moment::Departure), &machine.work, gradient);
             machine.collect(&flow.start, &mut tape.start, 1, &mut gradient.sums);
         }
         let [jumps, arrivals] = &mut tape.jumps;

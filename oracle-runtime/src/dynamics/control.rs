@@ -2,7 +2,8 @@
 
 use oracle_abi::{Solver, Stage};
 
-use super::stepper::{Lane, Stepper};
+use super::lane::Lane;
+use super::stepper::Stepper;
 use super::tape::Reading;
 use super::{Cause, Failure};
 use crate::Real;
@@ -28,9 +29,18 @@ impl<T: Real> Stepper<T> {
                 pace.most_steps += steps;
             }
         }
+        // The first frame of the last step, if every lane took it.
+        let mut taken = None;
         while self.propose(scene) {
             if self.position.attempts > 0 && self.is_full() {
                 return Ok(false);
+            }
+            let is_plain = !is_fixed && !is_guarded && !self.scheme.tableau.is_implicit();
+            if is_plain
+                && (W == 1 || self.narrow())
+                && let Some(first) = taken
+            {
+                self.carry_last_stage(rates, first);
             }
             self.position.attempts += 1;
             let first = self.tape.rates.count;
@@ -58,6 +68,7 @@ impl<T: Real> Stepper<T> {
                 (self.tape.readings.len(), false, false);
 
             self.interpolate::<W>(scene, rates, first);
+            taken = Some(first);
             for l in 0..self.lanes.len() {
                 let error = self.controller.paces[l].error;
                 if self.lanes[l].size == 0.0 || any_failed && !error.is_nan() {
@@ -77,7 +88,7 @@ impl<T: Real> Stepper<T> {
                     self.advance(scene, rates, l);
                     any_moved = true;
                 } else {
-                    self.sizes[l] = T::ZERO;
+                    (self.sizes[l], taken) = (T::ZERO, None);
                 }
             }
             if any_moved {
@@ -88,6 +99,7 @@ impl<T: Real> Stepper<T> {
             }
             if any_stiff {
                 self.turn(true);
+                self.use_lanes(self.lanes.len());
             }
         }
         Ok(true)

@@ -4,8 +4,8 @@ use std::array::from_fn;
 
 use oracle_abi::Solver;
 
-use super::lanes::{Grid, run};
-use super::stepper::Lane;
+use super::grid::{Grid, run};
+use super::lane::Lane;
 use crate::Real;
 use crate::engine::Scene;
 
@@ -91,6 +91,12 @@ impl<T: Real> Controller<T> {
         self.peaks.iter_mut().zip(state).for_each(|(peak, value)| *peak = value.f64().abs());
         self.started_at_zero.clear();
         self.started_at_zero.extend(state.iter().map(|&value| value == T::ZERO));
+    }
+
+    pub fn exchange(&mut self, grid: Grid, pair: [usize; 2]) {
+        self.paces.swap(pair[0], pair[1]);
+        grid.exchange(&mut self.peaks, pair);
+        grid.exchange(&mut self.started_at_zero, pair);
     }
 
     /// Notes each moving lane's error in tolerances, which is NaN if its step failed. The loops run

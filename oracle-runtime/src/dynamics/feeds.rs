@@ -2,8 +2,8 @@
 
 use oracle_abi::{Feed, Flow, Stage};
 
-use super::lanes::Grid;
-use super::stepper::Lane;
+use super::grid::Grid;
+use super::lane::Lane;
 use super::timeline::Leg;
 use crate::Real;
 use crate::engine::Scene;

@@ -6,7 +6,7 @@ use oracle_abi::{Feed, Flow, Guard, Model, SLACK, Stage, UNLOCKED};
 
 use super::chase::Chase;
 use super::feeds::{Moment, feed, leg_of};
-use super::lanes::Grid;
+use super::grid::Grid;
 use super::scheme::results;
 use super::stepper::Stepper;
 use super::timeline::is_linear;

@@ -6,7 +6,7 @@ use std::array::from_fn;
 use oracle_abi::{Model, SLACK, Stage};
 
 use super::feeds::pass_roots;
-use super::lanes::{Grid, Terms, run};
+use super::grid::{Grid, Terms, run};
 use super::scheme::results;
 use super::stepper::Stepper;
 use super::tableau::ESDIRK4;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use oracle_abi::{Feed, Flow, Model, Solver, Stage};
 
-use super::lanes::{Grid, Terms};
-use super::stepper::Lane;
+use super::grid::{Grid, Terms};
+use super::lane::Lane;
 use super::tableau::{RK4, TSIT5, Tableau};
 use super::timeline::is_linear;
 use crate::Real;

@@ -251,6 +251,7 @@ impl<T: Real> Stepper<T> {
                         .for_each(|reading| read(chain, reading.place, parts));
                     continue;
                 }
+                Event::Exchange(_) => unreachable!("there is one lane"),
                 Event::Jump { leg, moment, frame } => {
                     let jump = moment.stage(flow);
                     chain.push(
@@ -276,7 +277,7 @@ impl<T: Real> Stepper<T> {
                         accumulate([states, 1, width], kicks, moved, combined);
                     }
                 }
-                Event::Step { leg, frames, sizes, readings, implicit } => {
+                Event::Step { leg, frames, sizes, readings, implicit, .. } => {
                     let tableau = if *implicit {
                         &ESDIRK4
                     } else {

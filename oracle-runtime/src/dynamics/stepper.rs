@@ -8,9 +8,10 @@ use oracle_abi::{Flow, Model, Root, SLACK, Solver, Stage};
 use super::checkpoints::{Checkpoints, Position};
 use super::errors::Controller;
 use super::feeds::{Carried, Moment, feed, leg_of, pass_roots};
+use super::grid::Grid;
 use super::guards::Watch;
 use super::implicit::{Implicit, MOST_STATES};
-use super::lanes::Grid;
+use super::lane::Lane;
 use super::scheme::{Scheme, explicit_tableau, results};
 use super::tableau::ESDIRK4;
 use super::tape::{Event, Reading, Tape};
@@ -19,30 +20,11 @@ use super::{Cause, Failure};
 use crate::Real;
 use crate::aligned::Aligned;
 use crate::engine::{Machine, Scene};
-use crate::kernels::{lane_multiple, widely};
+use crate::kernels::widely;
 use crate::real::all_finite;
 
 /// The flips of guards that a reserved tape has room for.
 const FLIPS: usize = 64;
-
-#[derive(Clone, Default)]
-pub struct Lane {
-    pub experiment: usize,
-    /// Its first row, and that row's place among those of all lanes.
-    first_row: usize,
-    first_place: usize,
-    /// The row whose inputs hold.
-    pub row: usize,
-    pub time: f64,
-    pub end: f64,
-    pub unread: Range<usize>,
-    /// Where its steps must end next.
-    pub stop: f64,
-    /// The step that it is about to take.
-    pub size: f64,
-    /// The longest step that the guards allow.
-    pub cap: f64,
-}
 
 pub struct Stepper<T> {
     pub(super) scheme: Scheme<T>,
@@ -59,6 +41,8 @@ pub struct Stepper<T> {
     pub(super) checkpoints: Checkpoints<T>,
     /// Whether the tape outlasts each step.
     pub(super) recording: bool,
+    /// Whether the first frame of the next attempt is evaluated already.
+    pub(super) has_first_stage: bool,
     pub(super) state: Vec<T>,
     pub(super) next: Vec<T>,
     pub(super) sizes: Vec<T>,
@@ -104,6 +88,7 @@ impl<T: Real> Stepper<T> {
             position: Position::default(),
             checkpoints: Checkpoints::default(),
             recording: false,
+            has_first_stage: false,
             state: vec![T::ZERO; grid.len()],
             next: vec![T::ZERO; grid.len()],
             sizes: vec![T::ZERO; grid.stride],
@@ -156,22 +141,17 @@ impl<T: Real> Stepper<T> {
         self.rows.clear();
         for &experiment in experiments {
             let rows = &scene.timelines[experiment as usize].rows;
-            self.lanes.push(Lane {
-                experiment: experiment as usize,
-                first_row: rows.start,
-                first_place: self.rows.len(),
-                ..Lane::default()
-            });
+            self.lanes.push(Lane::new(experiment as usize, rows.start, self.rows.len()));
             self.rows.extend(rows.start as u32..rows.end as u32);
         }
         self.states.resize(self.rows.len() * self.scheme.flow.read, T::ZERO);
-        self.grid.count =
-            experiments.len().next_multiple_of(lane_multiple::<T>()).min(self.grid.stride);
+        self.use_lanes(experiments.len());
         self.in_segments(machine, scene)
     }
 
     pub(super) fn rewind(&mut self) {
         self.turn(false);
+        self.lanes.sort_unstable_by_key(|lane| lane.first_place);
         self.position = Position::default();
         self.sizes.fill(T::ZERO);
         self.carried.modes.fill(T::ZERO);
@@ -240,6 +220,7 @@ impl<T: Real> Stepper<T> {
                     }
                     _ => self.cross_adaptively::<W>(machine, scene, rates)?,
                 };
+                self.use_lanes(self.lanes.len());
                 if !has_crossed {
                     return Ok(false);
                 }
@@ -467,16 +448,18 @@ impl<T: Real> Stepper<T> {
         let frames = &mut self.tape.rates.values[first * rates.frame..];
         for (stage, terms) in scheme.stages.iter().enumerate() {
             let (earlier, frame) = frames.split_at_mut(stage * rates.frame);
-            scheme.feed::<W>(
-                grid,
-                scene,
-                &self.lanes,
-                (&self.held, &self.ramps),
-                stage,
-                &mut frame[grid.len()..],
-            );
-            grid.combine::<T, W>(Some(&self.state), &self.sizes, terms, earlier, frame);
-            machine.run(rates.forward, frame, &mut [], grid.count);
+            if !std::mem::take(&mut self.has_first_stage) {
+                scheme.feed::<W>(
+                    grid,
+                    scene,
+                    &self.lanes,
+                    (&self.held, &self.ramps),
+                    stage,
+                    &mut frame[grid.len()..],
+                );
+                grid.combine::<T, W>(Some(&self.state), &self.sizes, terms, earlier, frame);
+                machine.run(rates.forward, frame, &mut [], grid.count);
+            }
             pass_roots(rates, grid, frame, &mut self.held, !scheme.tableau.error.is_empty());
         }
         grid.combine::<T, W>(
@@ -486,6 +469,17 @@ impl<T: Real> Stepper<T> {
             frames,
             &mut self.next,
         );
+    }
+
+    /// Makes the last stage of the step that all lanes have just taken, in the frames from `first` on, the first of the next.
+    pub(super) fn carry_last_stage(&mut self, rates: &Stage, first: usize) {
+        let (frames, last) = (&mut self.tape.rates, first + self.scheme.stages.len() - 1);
+        if self.recording {
+            frames.count = last;
+        } else {
+            frames.values.copy_within(last * rates.frame..(last + 1) * rates.frame, 0);
+        }
+        self.has_first_stage = true;
     }
 
     /// Keeps the step that was just attempted, with the readings from `first_reading` on.
@@ -505,6 +499,7 @@ impl<T: Real> Stepper<T> {
             leg: self.position.leg,
             frames,
             sizes: tape.sizes.len(),
+            count: self.grid.count,
             readings,
             implicit: tableau.is_implicit(),
         });
@@ -565,39 +560,6 @@ impl<T: Real> Stepper<T> {
                 Err(lane.failure(state, self.rootless(stage, frames, l).unwrap_or(cause)))
             }
             None => Ok(()),
-        }
-    }
-}
-
-impl Lane {
-    /// The place of one of its rows among those of all lanes.
-    pub fn place(&self, row: usize) -> usize {
-        self.first_place + row - self.first_row
-    }
-
-    /// Its next row, if that lies within a step that ends then, and before the end of the leg.
-    #[inline(always)]
-    pub fn next_within(&self, times: &[f64], reached: f64) -> Option<usize> {
-        self.unread.clone().next().filter(|&row| times[row] <= reached && times[row] < self.end)
-    }
-
-    /// When its attempted step ends.
-    #[inline]
-    pub fn reach(&self) -> f64 {
-        if self.size == self.stop - self.time {
-            self.stop
-        } else {
-            (self.time + self.size).min(self.stop)
-        }
-    }
-
-    pub fn failure(&self, state: usize, cause: Cause) -> Failure {
-        let passed = self.row.max(self.unread.start.saturating_sub(1));
-        Failure {
-            row: if matches!(cause, Cause::Arrival) { self.unread.start } else { passed },
-            time: self.time,
-            state,
-            cause,
         }
     }
 }

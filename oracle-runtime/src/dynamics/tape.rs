@@ -34,11 +34,13 @@ pub enum Event {
         moment: Moment,
         frame: usize,
     },
-    /// Its stages' frames follow each other. The readings lie within it.
+    /// Its stages' frames follow each other, and the first may be the last of the step before. The readings lie within it.
     Step {
         leg: usize,
         frames: Range<usize>,
         sizes: usize,
+        /// The lanes in use.
+        count: usize,
         readings: Range<usize>,
         implicit: bool,
     },
@@ -48,6 +50,8 @@ pub enum Event {
         frame: usize,
         flips: Range<usize>,
     },
+    /// Two lanes change places.
+    Exchange([usize; 2]),
     /// Rows that read the state as it is.
     Read(Range<usize>),
 }

@@ -8,10 +8,10 @@ use std::collections::VecDeque;
 use oracle_abi::{SLACK, Stage};
 
 use super::feeds::leg_of;
-use super::lanes::{Grid, Terms};
+use super::grid::{Grid, Terms};
+use super::lane::Lane;
 use super::scheme::{explicit_tableau, results};
 use super::sensitivity::Sensitivities;
-use super::stepper::Lane;
 use super::tableau::Tableau;
 use super::tape::{Event, Tape};
 use crate::Real;
@@ -96,7 +96,7 @@ impl<T: Real> Transitions<T> {
     ) {
         self.passages.clear();
         for (place, event) in tape.events.iter().enumerate().skip(first) {
-            let Event::Step { leg, frames, sizes, readings, implicit: false } = event else {
+            let Event::Step { leg, frames, sizes, readings, implicit: false, .. } = event else {
                 continue;
             };
             if readings.len() > MOST_READINGS {

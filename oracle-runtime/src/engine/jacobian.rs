@@ -19,6 +19,8 @@ use crate::optimise::Normal;
 const BAND: usize = 24;
 /// The rows of a simulation's Jacobian that are folded at a time.
 const DEPTH: usize = 64;
+/// Up to so many values, the normal equations of a static model cost about twice its objective.
+const FEW_VALUES: usize = 16;
 
 /// One share's part of the normal equations. Value `active` is the residual, so the gradient is
 /// one more row of the matrix.
@@ -277,6 +279,7 @@ impl<T: Real> Engine<'_, T> {
         let extra = active - layout.shared;
         let mut normal =
             Normal::zeros(layout.length + extra, layout.separable.0 + extra, layout.separable.1);
+        let mut squares = 0.0;
         for (domain, extent) in program
             .domains
             .iter()
@@ -306,6 +309,7 @@ impl<T: Real> Engine<'_, T> {
             })?;
             for fold in folds {
                 normal.add(&fold.locals);
+                squares += fold.gram[active * (active + 2)];
                 let mut rows = fold.gram.chunks_exact(active + 1);
                 for (place, row) in rows.by_ref().take(active).enumerate() {
                     normal
@@ -326,8 +330,11 @@ impl<T: Real> Engine<'_, T> {
             for place in penalty.values.clone() {
                 *normal.entry(place, place) += penalty.weight;
                 normal.gradient[place] += penalty.weight * shared[place].f64();
+                squares += penalty.weight * shared[place].f64().powi(2);
             }
         }
+        let is_cheap = active <= FEW_VALUES && program.locals == 0 && program.dynamics.is_none();
+        normal.squares = is_cheap.then_some(squares);
         let shared = layout.shared;
         Ok(normal.eliminate(shared, &self.prepared_slopes(values)))
     }

@@ -22,47 +22,59 @@ fn across(rows: usize, left: usize) -> (usize, usize) {
     }
 }
 
-/// The same for their rows.
+/// The kernel whose tiles are `wide` vectors across, and as even in height as `rows` allows.
 #[inline(always)]
-fn down(wide: usize, left: usize) -> (usize, usize) {
-    let (tallest, rest) = [(6, left % 6), (4, left % 4), (3, left % 3)][wide.saturating_sub(2)];
-    // Two tiles of medium height beat a tall one and a flat one.
-    let is_flat = left > tallest && (1..tallest / 2).contains(&rest);
-    match left - rest - if is_flat { tallest } else { 0 } {
-        0 if left < tallest => (left, left),
-        0 => (left / 2, if left.is_multiple_of(2) { left } else { left / 2 }),
-        whole => (tallest, whole),
-    }
-}
-
-/// The kernel for a result that tiles of one size cover.
-#[inline(always)]
-fn uniform<S: Simd, T: Real>(tile: [usize; 2]) -> ProductKernel<T> {
+fn tiled<S: Simd, T: Real>(rows: usize, wide: usize) -> ProductKernel<T> {
     macro_rules! sizes {
-        ($($wide:literal: $($tall:literal)*;)*) => {
-            match tile {
-                $($([$tall, $wide] => entry::<S, T, Uniform<$tall, $wide>>,)*)*
+        ($($wide:literal, $tallest:literal: $($tall:literal / $short:literal)*;)*) => {
+            match wide {
+                $($wide => match rows.div_ceil(rows.div_ceil($tallest)) {
+                    $($tall => tiles::<S, T, $tall, $short, $wide>,)*
+                    _ => unreachable!(),
+                })*
                 _ => unreachable!(),
             }
         };
     }
-    sizes!(1: 1 2 3 4 5 6; 2: 1 2 3 4 5 6; 3: 1 2 3 4; 4: 1 2 3;)
+    sizes!(
+        1, 6: 1/0 2/0 3/0 4/3 5/4 6/5;
+        2, 6: 1/0 2/0 3/0 4/3 5/4 6/5;
+        3, 4: 1/0 2/0 3/2 4/3;
+        4, 3: 1/0 2/0 3/0;
+    )
 }
 
-/// The kernel for a `Broadcast`. A small product should not have to find its tiles in every call.
+/// The kernel for a `Broadcast`. A small product should not have to find its tiles in every call, so it expects whole ones.
 pub fn kernel<S: Simd, T: Real>(shape: &Product) -> ProductKernel<T> {
-    let Size::Fixed(columns) = shape.columns else { return parts::<S, T> };
-    let vectors = columns.div_ceil(Vector::<S, T>::LEN);
-    let (wide, covered) = across(shape.rows, vectors);
-    let (tall, rows) = down(wide, shape.rows);
-    if (rows, covered) == (shape.rows, vectors) {
-        uniform::<S, T>([tall, wide])
-    } else {
-        parts::<S, T>
-    }
+    let vectors = match shape.columns {
+        Size::Fixed(columns) => columns.div_ceil(Vector::<S, T>::LEN),
+        Size::Count => 4,
+    };
+    tiled::<S, T>(shape.rows, across(shape.rows, vectors).0)
 }
 
-/// Cuts the result into parts that tiles of one size cover.
+unsafe extern "C" fn tiles<
+    S: Simd,
+    T: Real,
+    const TALL: usize,
+    const SHORT: usize,
+    const N: usize,
+>(
+    shape: &Product,
+    count: usize,
+    a: *const T,
+    b: *const T,
+    bias: *const T,
+    c: *mut T,
+) {
+    let fits = shape.columns.given(count).div_ceil(Vector::<S, T>::LEN).is_multiple_of(N);
+    let kernel = if fits { entry::<S, T, Bands<TALL, SHORT, N>> } else { parts::<S, T> };
+    // SAFETY: the caller's promise is passed on.
+    unsafe { kernel(shape, count, a, b, bias, c) }
+}
+
+/// Cuts the result into parts that tiles of one width cover.
+#[inline(never)]
 unsafe extern "C" fn parts<S: Simd, T: Real>(
     shape: &Product,
     count: usize,
@@ -75,46 +87,37 @@ unsafe extern "C" fn parts<S: Simd, T: Real>(
     let mut column = 0;
     while column < columns {
         let (wide, vectors) = across(shape.rows, (columns - column).div_ceil(lanes));
-        let mut row = 0;
-        while row < shape.rows {
-            let (tall, rows) = down(wide, shape.rows - row);
-            (own.rows, own.columns) = (rows, Size::Fixed((vectors * lanes).min(columns - column)));
-            let at = row * shape.c_row + column;
-            let biases = match shape.addend {
-                Addend::RowBias => row,
-                Addend::ColumnBias => column,
-                _ => at,
-            };
-            // SAFETY: the part lies within the result.
-            unsafe {
-                uniform::<S, T>([tall, wide])(
-                    &own,
-                    count,
-                    a.add(row * shape.a_row),
-                    b.add(column),
-                    bias.wrapping_add(biases),
-                    c.add(at),
-                )
-            };
-            row += rows;
-        }
+        own.columns = Size::Fixed((vectors * lanes).min(columns - column));
+        let bias = bias.wrapping_add(if shape.addend == Addend::RowBias { 0 } else { column });
+        // SAFETY: the part lies within the result.
+        unsafe {
+            tiled::<S, T>(shape.rows, wide)(&own, count, a, b.add(column), bias, c.add(column))
+        };
         column += vectors * lanes;
     }
 }
 
-/// A result that tiles of `M` rows and `N` vectors cover.
-struct Uniform<const M: usize, const N: usize>;
+/// A result that tiles of `N` vectors cover: first some of `TALL` rows, and then some of one row less.
+struct Bands<const TALL: usize, const SHORT: usize, const N: usize>;
 
-impl<const M: usize, const N: usize> Method for Uniform<M, N> {
+impl<const TALL: usize, const SHORT: usize, const N: usize> Method for Bands<TALL, SHORT, N> {
     #[inline(always)]
     unsafe fn run<S: Simd, T: Real>(simd: S, p: Operands<T>) {
+        let rows = p.shape.rows;
+        let in_tall = rows - SHORT * (rows.next_multiple_of(TALL) - rows);
         let mut column = 0;
         while column < p.columns {
             let mut row = 0;
-            while row < p.shape.rows {
-                // SAFETY: the tile lies within the result.
-                unsafe { tile::<S, T, M, N>(simd, p.below(row), column) };
-                row += M;
+            // SAFETY: each tile lies within the result.
+            unsafe {
+                while row < in_tall {
+                    tile::<S, T, TALL, N>(simd, p.below(row), column);
+                    row += TALL;
+                }
+                while SHORT > 0 && row < rows {
+                    tile::<S, T, SHORT, N>(simd, p.below(row), column);
+                    row += SHORT;
+                }
             }
             column += N * Vector::<S, T>::LEN;
         }

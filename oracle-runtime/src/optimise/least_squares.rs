@@ -27,6 +27,9 @@ pub fn least_squares(
         return Ending::Failed;
     };
     let noise = objective.noise();
+    // Most steps succeed. So cheap equations, which give the objective too, need not wait for its verdict.
+    let is_whole = |squares: &f64| (squares - value).abs() <= 1e4 * noise * value;
+    let is_eager = normal.squares.filter(is_whole).inspect(|&squares| value = squares).is_some();
     let mut sizes = vec![0.0; values.len()];
     let mut region = Region { radius: FIRST_RADIUS, damping: 0.0 };
     let mut last_polish = f64::INFINITY;
@@ -51,10 +54,15 @@ pub fn least_squares(
             {
                 return Ending::Converged;
             }
-            let reached = (promise > 0.0).then(|| objective.value(&trial)).flatten();
+            let early =
+                (is_eager && promise > 0.0).then(|| objective.normal_equations(&trial)).flatten();
+            let reached =
+                early.as_ref().and_then(|next| next.squares.filter(|squares| squares.is_finite()));
+            let reached = reached.or_else(|| (promise > 0.0).then(|| objective.value(&trial))?);
             let gain = reached.map_or(f64::NEG_INFINITY, |reached| value - reached);
             let accepted = gain > 1e-4 * promise || is_polish && gain >= -1e4 * noise * value.abs();
-            let next = accepted.then(|| objective.normal_equations(&trial)).flatten();
+            let next =
+                accepted.then(|| early.or_else(|| objective.normal_equations(&trial))).flatten();
             let has_failed = promise > 0.0 && reached.is_none() || accepted && next.is_none();
             if has_failed && !avoids_bounds && space.stop_short(values, &mut trial) {
                 avoids_bounds = true;

@@ -12,6 +12,8 @@ use faer::{Accum, Mat, MatMut, MatRef, Par};
 /// The model `2 gᵀs + sᵀHs` of a change in the objective. Only `H`'s lower triangle is kept.
 pub struct Normal {
     pub gradient: Vec<f64>,
+    /// The sum of the squares, where that alone would cost much of what all this did.
+    pub squares: Option<f64>,
     dense: usize,
     width: usize,
     /// For each value, its entries in the dense columns.
@@ -35,6 +37,7 @@ impl Normal {
     pub fn zeros(length: usize, dense: usize, width: usize) -> Normal {
         Normal {
             gradient: vec![0.0; length],
+            squares: None,
             dense,
             width,
             rows: vec![0.0; length * dense],

@@ -133,6 +133,11 @@ impl Grid {
         });
     }
 
+    /// Has two lanes change places in all slots.
+    pub fn exchange<V>(self, slots: &mut [V], [a, b]: [usize; 2]) {
+        slots.chunks_exact_mut(self.stride).for_each(|slot| slot.swap(a, b));
+    }
+
     /// The first state of a lane that is not finite.
     #[inline(always)]
     pub fn broken<T: Real>(self, values: &[T], lane: usize) -> Option<usize> {
