@@ -52,15 +52,18 @@ pub enum Activation {
     Tanh,
     Sigmoid,
     Softplus,
+    Relu,
     /// Multiplies by `1 - y²`, where `y` takes the place of the bias and lies as the result does.
     TanhSlope,
     /// Multiplies by that `y` itself.
     GivenSlope,
+    /// Gives 0 where that `y` is at most 0.
+    ReluSlope,
 }
 
 impl Activation {
     pub fn is_slope(self) -> bool {
-        matches!(self, Activation::TanhSlope | Activation::GivenSlope)
+        matches!(self, Activation::TanhSlope | Activation::GivenSlope | Activation::ReluSlope)
     }
 }
 
@@ -70,7 +73,7 @@ impl Activation {
 pub struct Product {
     pub form: Form,
     pub addend: Addend,
-    /// A slope needs a `Broadcast` without an addend; any other, one row with a column bias and an `a_depth` of 1.
+    /// A slope needs a `Broadcast` without an addend, and `Relu` one with a row bias; any other, one row with a column bias and an `a_depth` of 1.
     pub activation: Option<Activation>,
     pub rows: usize,
     pub columns: Size,

@@ -120,6 +120,8 @@ fn arithmetic(
             times(g, change, |g| g.with_number(1.0, Binary::Divide, b))
         }
         Binary::Min | Binary::Max => {
+            // Against a number, a layer's result tells as much as its sum, which then need not be kept.
+            let b = if g.as_number(a).is_some() && g.width(y) > 1 { y } else { b };
             let [low, high] = if binary == Binary::Min { [a, b] } else { [b, a] };
             let first_wins = g.binary(Binary::LessEqual, low, high);
             Some(choose(g, first_wins, t))

@@ -6,7 +6,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::shared::boundary;
 use super::{Assembler, ROW_LANES};
 use crate::differentiate::cotangents;
-use crate::graph::{Binary, Graph, Id, Leaf, Op, Reads, System};
+use crate::graph::{Binary, Graph, Id, Leaf, Op, Reads, System, Unary};
 use crate::loops::{Buffer, Instruction, Loop, Place, Step};
 use crate::schedule::{
     Memory, Setting, Sink, outer_over_frames, outer_remark, schedule, sum_over_lanes,
@@ -398,7 +398,15 @@ impl Draft {
             self.reverse.iter().flat_map(Sink::values).chain(self.deferred_vectors()).collect();
         let mut needed = graph.reachable(&roots, |id| is_shared(id) || computed.contains(&id));
         needed.retain(|id| computed.contains(id));
-        needed.into_iter().map(|id| (id, self.keep(graph, id))).collect()
+        let is_at_hand = |id| is_shared(id) || needed.binary_search(&id).is_ok();
+        let in_memory = kernel_operands(graph, &[results, &roots].concat());
+        // Layers are long, so storing and loading one costs more than a few operations do.
+        let is_cheap = |&id: &Id| {
+            graph.width(id) > 1
+                && !in_memory.contains(&id)
+                && follows_from(graph, id, 3, &is_at_hand)
+        };
+        needed.iter().filter(|id| !is_cheap(id)).map(|&id| (id, self.keep(graph, id))).collect()
     }
 
     /// Has the reverse pass leave in the frame the vectors whose products are deferred.
@@ -426,6 +434,33 @@ impl Draft {
             (_, width) => self.frame.reserve(width, self.stride),
         }
     }
+}
+
+/// The nodes behind `roots` that are read from memory.
+fn kernel_operands(graph: &Graph, roots: &[Id]) -> FxHashSet<Id> {
+    let ops = graph
+        .reachable(roots, |id| !graph.reads(id, Reads::LANE))
+        .into_iter()
+        .map(|id| graph.op(id));
+    let kernels = ops
+        .filter(|op| !matches!(op, Op::Unary(..) | Op::Binary(..) | Op::Select(_) | Op::Mark(..)));
+    kernels.flat_map(Op::operands).chain(roots).map(|&id| graph.unmarked(id)).collect()
+}
+
+/// Whether sums and products, nested so deep at most, give a node from others that are at hand.
+fn follows_from(graph: &Graph, id: Id, depth: usize, is_at_hand: &impl Fn(Id) -> bool) -> bool {
+    let op = graph.op(id);
+    depth > 0
+        && matches!(
+            op,
+            Op::Unary(Unary::Negate, _)
+                | Op::Binary(Binary::Add | Binary::Subtract | Binary::Multiply, _)
+                | Op::Mark(..)
+        )
+        && op
+            .operands()
+            .iter()
+            .all(|&x| is_at_hand(x) || follows_from(graph, x, depth - 1, is_at_hand))
 }
 
 /// The parts of a sum that holds outer products, which are never formed in memory; else the sum.

@@ -167,7 +167,7 @@ fn product_kernel<T: Real>(level: Level, shape: &Product) -> ProductKernel<T> {
             Some(Activation::Tanh) => return activated::<S, T, map::Tanh>(shape),
             Some(Activation::Sigmoid) => return activated::<S, T, map::Sigmoid>(shape),
             Some(Activation::Softplus) => return activated::<S, T, map::Softplus>(shape),
-            Some(Activation::TanhSlope | Activation::GivenSlope) | None => {}
+            _ => {}
         }
         let is_one_row = shape.rows == 1
             && shape.a_depth == 1

@@ -22,7 +22,7 @@ fn across(rows: usize, left: usize) -> (usize, usize) {
     }
 }
 
-/// The kernel whose tiles are `wide` vectors across, and as even in height as `rows` allows.
+/// The kernel whose tiles are `wide` vectors across, and as even in height as `rows` allows. Four rows of three would spill.
 #[inline(always)]
 fn tiled<S: Simd, T: Real>(rows: usize, wide: usize) -> ProductKernel<T> {
     macro_rules! sizes {
@@ -39,7 +39,7 @@ fn tiled<S: Simd, T: Real>(rows: usize, wide: usize) -> ProductKernel<T> {
     sizes!(
         1, 6: 1/0 2/0 3/0 4/3 5/4 6/5;
         2, 6: 1/0 2/0 3/0 4/3 5/4 6/5;
-        3, 4: 1/0 2/0 3/2 4/3;
+        3, 3: 1/0 2/0 3/2;
         4, 3: 1/0 2/0 3/0;
     )
 }
@@ -287,6 +287,10 @@ unsafe fn tile<S: Simd, T: Real, const M: usize, const N: usize>(
                 let y = load(simd, y);
                 (-y).mul_add(y, Vector::<S, T>::splat(simd, T::ONE)) * sum
             }),
+            Some(Activation::Relu) => finish!(|sum, _| zero.max(sum)),
+            Some(Activation::ReluSlope) => {
+                finish!(|sum, y| load::<S, T>(simd, y).simd_le(zero).select(zero, sum))
+            }
             Some(_) => finish!(|sum, y| load(simd, y) * sum),
             None => finish!(|sum, _| sum),
         }

@@ -32,9 +32,14 @@ fn check_product<T: Real>(
         if addend == Addend::Accumulate { columns } else { columns.next_multiple_of(SLACK) };
     let (a_row, a_depth, b_step) =
         if form == Form::Dots { (depth, 1, depth) } else { (1, rows, columns) };
-    let slopes = [None, Some(Activation::TanhSlope), Some(Activation::GivenSlope)];
-    let activation = slopes[(rows + depth / 2) % 3]
-        .filter(|_| (form, addend) == (Form::Broadcast, Addend::Nothing));
+    let slopes = [Activation::TanhSlope, Activation::GivenSlope, Activation::ReluSlope];
+    let activation = match (form, addend) {
+        (Form::Broadcast, Addend::Nothing) => {
+            slopes.get((rows + depth + columns / 12) % 4).copied()
+        }
+        (Form::Broadcast, Addend::RowBias) if depth % 2 == 0 => Some(Activation::Relu),
+        _ => None,
+    };
     let shape = Product {
         activation,
         form,
@@ -75,6 +80,8 @@ fn check_product<T: Real>(
         let expected = expected
             * match activation {
                 Some(Activation::TanhSlope) => T::ONE - bias[i * c_row + j] * bias[i * c_row + j],
+                Some(Activation::Relu) => T::from(expected > T::ZERO),
+                Some(Activation::ReluSlope) => T::from(bias[i * c_row + j] > T::ZERO),
                 Some(_) => bias[i * c_row + j],
                 None => T::ONE,
             };
