@@ -78,6 +78,8 @@ pub fn explain(source: &str, error: &Error<Rule>) -> SyntaxError {
         "*" if before.ends_with('*') => error.help("a power is written `a^b`"),
         "#" | "%" if error.starts_statement => error.help("a comment starts with `//`"),
         "." if expected == "an expression" => error.help("write `0.5`, with a digit first"),
+        "where" => error
+            .help("a `where` follows a `learn`; of anything else, `require` states a condition"),
         "'" => error.help("a string stands in double quotes"),
         _ => error,
     }

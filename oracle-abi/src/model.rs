@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Construction, Process, Program, Settings, Sign};
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Model {
     pub name: Option<String>,
     /// A hash of the statements that give a fit its meaning. It is the same in every release.
@@ -337,6 +337,20 @@ impl Model {
     /// The states that a simulation gives at each row.
     pub fn row_states(&self) -> &[State] {
         &self.states[..self.states.len() - self.hidden]
+    }
+
+    pub fn has_lags(&self) -> bool {
+        self.columns.iter().any(|column| matches!(column, Column::Input { lag: 1.., .. }))
+    }
+
+    /// Where the [survey](Program::survey) has the rates, the outputs, and the arguments of one function's calls.
+    pub fn survey_places(&self, function: usize) -> [Range<usize>; 3] {
+        let size = |learned: &Learned| learned.calls * learned.arity();
+        let outputs = self.outputs.iter().map(|output| output.width).sum();
+        let earlier = self.learned[..function].iter().map(size).sum();
+        let [rates, outputs, _, arguments] =
+            runs(0, [self.row_states().len(), outputs, earlier, size(&self.learned[function])]);
+        [rates, outputs, arguments]
     }
 
     /// The columns that a caller gives for one row, after the time: the inputs and their lags.

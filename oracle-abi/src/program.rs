@@ -23,7 +23,7 @@ pub struct Program {
     /// How many passes over the data must precede the one that takes the gradient: 0 where the
     /// objective is linear in its terms.
     pub passes: usize,
-    /// Present where the objective is a sum of squares.
+    /// Present where the objective is a sum of squares, or has the curvature of one.
     pub squares: Option<Squares>,
     /// Whether the objective is a negative log-likelihood.
     pub likelihood: Option<Likelihood>,
@@ -48,6 +48,12 @@ pub struct Program {
     pub requirements: Vec<Requirement>,
     /// The conditions of the settings `rows` and `test`.
     pub filters: [Option<Stage>; 2],
+}
+
+impl Program {
+    pub fn is_sum_of_squares(&self) -> bool {
+        self.squares.as_ref().is_some_and(|squares| squares.is_exact)
+    }
 }
 
 /// How long the buffers of a call must be, before their [slack](crate::SLACK). One that is not
@@ -187,10 +193,19 @@ pub struct Term {
     pub cells: Vec<Vec<usize>>,
 }
 
+impl Term {
+    /// Whether it compares with measurements.
+    pub fn is_measured(&self) -> bool {
+        self.cells.iter().any(|needed| !needed.is_empty())
+    }
+}
+
 /// The squares outside all domains.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Squares {
     pub penalties: Vec<Penalty>,
+    /// Whether the residuals give the gradient too. Those of a likelihood give only its Fisher information.
+    pub is_exact: bool,
 }
 
 /// `weight` times the sum of the squares of some active shared values.

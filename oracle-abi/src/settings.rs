@@ -46,6 +46,8 @@ pub struct Settings {
     /// Whether decimals have a comma, and whether dates have their day first; `None` tells that from the data.
     pub decimal_comma: Option<bool>,
     pub day_first: Option<bool>,
+    /// Further words or numbers that stand for a missing value.
+    pub missing: Vec<String>,
     /// What timestamps count from in a static model, in microseconds since 1970. Training sets it.
     pub epoch: Option<f64>,
 }
@@ -95,6 +97,7 @@ impl Default for Settings {
             goal: Vec::new(),
             decimal_comma: None,
             day_first: None,
+            missing: Vec::new(),
             epoch: None,
         }
     }

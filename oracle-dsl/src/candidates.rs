@@ -1,6 +1,7 @@
 //! `choose`. Each candidate is the model's text with the other alternatives blanked out, so that every
 //! place in it stays where it is.
 
+use oracle_abi::Settings;
 use oracle_grammar::{Choice, Span, Statement, Tree};
 
 use crate::{Diagnostic, Options, limits};
@@ -88,6 +89,15 @@ pub fn all(source: &str, tree: &Tree, options: &Options) -> Result<Vec<Candidate
         }
     };
     Ok(all.into_iter().map(candidate).collect())
+}
+
+/// The settings without those in which candidates may differ.
+pub fn common_settings(settings: &Settings) -> Settings {
+    let (mut common, usual) = (settings.clone(), Settings::default());
+    (common.optimizer, common.solver, common.starts) =
+        (usual.optimizer, usual.solver, usual.starts);
+    (common.scaling, common.points, common.freeze) = (usual.scaling, usual.points, usual.freeze);
+    common
 }
 
 fn too_many(choice: &Choice) -> Diagnostic {

@@ -89,29 +89,19 @@ fn pipeline(source: &str, options: &Options) -> Result<Compiled, Diagnostics> {
     if tree.choices.is_empty() {
         return lower(source, tree, options);
     }
-    let mut all = Vec::new();
+    let (mut all, mut terms) = (Vec::new(), None);
     for candidates::Candidate { text, picks, choices } in candidates::all(source, &tree, options)? {
-        let mut compiled = lower(&text, parse(&text)?, options)?;
+        let tree = parse(&text)?;
+        let filters = check::identity::of_filters(&tree.statements);
+        let mut compiled = lower(&text, tree, options)?;
+        let own = (filters, candidates::common_settings(&compiled.model.settings));
+        if *terms.get_or_insert_with(|| own.clone()) != own {
+            return Err(Diagnostic::general("all candidates are judged on the same rows in the same way, so `choose` cannot change that").help("of the settings, it suits `optimizer`, `solver`, `starts`, `scaling`, `precision`, `points` and `freeze`").into());
+        }
         (compiled.model.picks, compiled.model.choices) = (picks, choices);
         all.push(compiled);
     }
     let first = all.remove(0);
-    let shared = |Compiled { model, .. }: &Compiled| {
-        let own = &model.settings;
-        let conditions: Vec<_> =
-            model.choices.iter().filter(|(name, _)| ["rows", "test"].contains(&&**name)).collect();
-        format!(
-            "{:?}",
-            (
-                (own.split, own.folds, own.seed, own.shuffle, own.washout, own.warmup),
-                (&own.experiment, &own.data, &own.goal, own.ensemble),
-                conditions
-            )
-        )
-    };
-    if all.iter().any(|other| shared(other) != shared(&first)) {
-        return Err(Diagnostic::general("all candidates are judged on the same rows in the same way, so `choose` cannot change that").help("of the settings, it suits `optimizer`, `solver`, `starts`, `scaling`, `precision`, `points` and `freeze`").into());
-    }
     Ok(Compiled { rivals: all, ..first })
 }
 

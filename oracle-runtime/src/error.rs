@@ -70,3 +70,8 @@ pub(crate) fn listed(items: impl ExactSizeIterator<Item = String>) -> String {
     let shown = items.take(MOST).collect::<Vec<_>>().join(", ");
     if more > 0 { format!("{shown} and {more} more") } else { shown }
 }
+
+/// A number to four digits.
+pub(crate) fn rounded(value: f64) -> String {
+    format!("{:?}", format!("{value:.3e}").parse().unwrap_or(value)).trim_end_matches(".0").into()
+}

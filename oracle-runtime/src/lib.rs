@@ -16,6 +16,7 @@ mod fit;
 pub mod glue;
 mod kernels;
 mod lu;
+mod moments;
 mod optimise;
 mod predict;
 mod process;

@@ -46,6 +46,27 @@ pub fn all<T: Real>(
             })
         })?;
     let rise = variance * reach(level, freedom).powi(2);
+    let optimise = if model.program.squares.is_some() && model.program.likelihood.is_none() {
+        least_squares
+    } else if model.processes.is_empty() {
+        lbfgs
+    } else {
+        in_logarithms
+    };
+    if !model.program.requirements.is_empty() {
+        let (mut free, space) = (values.clone(), space(&engine.binding, &values));
+        optimise(&mut engine, &space, &mut free, 300, &mut |_, _| ControlFlow::Continue(()));
+        if engine
+            .value(&values)
+            .zip(engine.value(&free))
+            .is_some_and(|(own, free)| own - free > 0.01 * variance)
+        {
+            return Err(Error::new(
+                "a profile does not enforce a `require`, and without that there is a better fit",
+            )
+            .help("the standard errors allow for it; or state it as a parameter's bounds"));
+        }
+    }
     let named = fit
         .summary
         .estimates
@@ -62,13 +83,6 @@ pub fn all<T: Real>(
         let room = (if side > 0.0 { space.upper[place] } else { space.lower[place] }
             - values[place])
             .abs();
-        let optimise = if model.program.squares.is_some() && model.program.likelihood.is_none() {
-            least_squares
-        } else if model.processes.is_empty() {
-            lbfgs
-        } else {
-            in_logarithms
-        };
         let (least, mut inside) = (engine.value(&values)?, values.clone());
         // The root of the rise is nearly linear in the distance, and is 1 at the end.
         let mut height = |distance: f64| {

@@ -97,7 +97,12 @@ pub fn train(arguments: &Train, out: &mut impl Write) -> Result {
         Table::files(&written_data(&executable, &arguments.run.model)).unwrap_or_default(),
         Table::files(&arguments.test)?,
     );
-    check_destination(&path, [model].into_iter().chain(&data).chain(&test).chain(&written))?;
+    // A fit may take the place of the one that it starts from.
+    let start = arguments.run.init.iter().filter(|path| !files::is_fit(path));
+    check_destination(
+        &path,
+        [model].into_iter().chain(&data).chain(&test).chain(&written).chain(start),
+    )?;
     let ways =
         |all: &[PathBuf]| all.iter().filter_map(|file| files::relative(file, &path)).collect();
     let files = Files { data: ways(&data), test: ways(&test) };

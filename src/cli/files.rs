@@ -32,9 +32,13 @@ pub fn check_destination<'a>(out: &Path, inputs: impl IntoIterator<Item = &'a Pa
     }
 }
 
+pub fn is_fit(path: &Path) -> bool {
+    path.is_file() && Fit::read_or(path, 0).is_ok_and(|bytes| Fit::is_recognised(&bytes))
+}
+
 /// No text takes the place of a fit.
 pub fn write(path: &Path, text: String) -> Result {
-    if path.is_file() && Fit::read_or(path, 0).is_ok_and(|bytes| Fit::is_recognised(&bytes)) {
+    if is_fit(path) {
         return Err(Error::new(format!("cannot write {}: it is a fit", path.display())).into());
     }
     Ok(std::fs::write(path, text)

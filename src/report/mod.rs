@@ -32,7 +32,7 @@ pub fn report<M: Model>(
             body {
                 h1 { (name) }
                 (tables::overview(trained))
-                .top { section { (tables::metrics(summary)) } section { (tables::parameters(summary)) } }
+                .top { section { (tables::metrics(summary)) } section { (tables::parameters(trained.executable().description(), summary)) } }
                 (functions::section(trained))
                 (rows::experiments(model, &parts))
                 (rows::residuals(model, &parts))

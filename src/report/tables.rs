@@ -58,11 +58,14 @@ pub fn metrics(summary: &Summary) -> Markup {
     }}
 }
 
-pub fn parameters(summary: &Summary) -> Markup {
+pub fn parameters(model: &oracle_abi::Model, summary: &Summary) -> Markup {
     let reach = summary.reach(LEVEL);
     let row = |estimate: &oracle_runtime::Estimate| {
+        let declared = model.parameters.iter().find(|it| it.name == estimate.parameter);
+        let end =
+            |value: f64| number(declared.map_or(value, |it| value.clamp(it.lower, it.upper)), 4);
         html!(tr { td { (estimate.label()) } td.number { (number(estimate.value, 5)) } @match estimate.std_error {
-            Ok(error) => { td.number { (number(error, 2)) } td.number { (number(estimate.value - reach * error, 4)) " to " (number(estimate.value + reach * error, 4)) } },
+            Ok(error) => { td.number { (number(error, 2)) } td.number { (end(estimate.value - reach * error)) " to " (end(estimate.value + reach * error)) } },
             Err(doubt) => td.aside colspan="2" { (doubt) },
         }})
     };

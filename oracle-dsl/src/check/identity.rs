@@ -1,6 +1,6 @@
 //! A model's identity: a hash of what its outputs, states and objective are made of.
 //!
-//! Order, layout, comments, the model's name, start values, bounds, `require`s and the `train` block
+//! Order, layout, comments, the model's name, parameters' starts and bounds, `require`s and the `train` block
 //! do not count. Saved fits hold it, so for a given model it must never change.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -46,6 +46,22 @@ pub fn of_loss(statements: &[Statement]) -> u64 {
             _ => form.expression(summand),
         }
         forms.extend((!form.uses.iter().any(|name| ["l1", "l2"].contains(name))).then_some(form));
+    }
+    hash(forms, named)
+}
+
+/// The same of the settings that select rows.
+pub fn of_filters(statements: &[Statement]) -> u64 {
+    let (mut forms, mut named) = (Vec::new(), BTreeMap::new());
+    for statement in statements {
+        let mut form = Form::default();
+        match statement {
+            Statement::Setting(it) if ["rows", "test"].contains(&&*it.name.text) => {
+                form.node(&it.name.text, [&it.value]);
+                forms.push(form);
+            }
+            _ => named.extend(form.statement(statement, &[]).map(|name| (name, form))),
+        }
     }
     hash(forms, named)
 }
@@ -127,7 +143,10 @@ impl<'a> Form<'a> {
             },
             Statement::Input(it) => self.column(it.class, it.linear, &it.headers),
             Statement::Output(it) => self.column(it.class, false, &it.headers),
-            Statement::Time(it) => self.column(false, false, &it.headers),
+            Statement::Time(it) => {
+                self.column(false, false, &it.headers);
+                it.unit.iter().for_each(|unit| self.words(&["in", &unit.text]));
+            }
             Statement::Fn(it) | Statement::Learn(it) | Statement::Kernel(it) => {
                 self.formals(&it.formals)
             }

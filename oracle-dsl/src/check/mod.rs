@@ -10,7 +10,7 @@ mod data;
 mod dynamics;
 mod equations;
 mod expression;
-mod identity;
+pub mod identity;
 mod inverse;
 mod kernels;
 mod labels;
@@ -31,7 +31,7 @@ mod survey;
 mod switches;
 mod terms;
 
-use oracle_abi::{Guard, Likelihood, Model, Points, Precision, Program, Settings};
+use oracle_abi::{Guard, Likelihood, Model, Points};
 use oracle_grammar::{Span, Statement, Word};
 use rustc_hash::FxHashMap;
 
@@ -98,6 +98,8 @@ pub struct Objective {
 pub struct Term {
     /// What one point adds.
     pub value: Id,
+    /// The same; or for a likelihood, squares that have its curvature.
+    pub stand_in: Id,
     pub description: oracle_abi::Term,
     /// How many levels of other terms' totals it reads.
     pub nesting: usize,
@@ -109,6 +111,8 @@ pub struct SumOfSquares {
     pub residuals: Vec<(usize, Id)>,
     /// Vectors without lanes, each with the weight of its squares.
     pub penalties: Vec<(f64, Id)>,
+    /// Whether they have the objective's gradient too, and not only its curvature.
+    pub is_exact: bool,
 }
 
 /// How the state moves. Each list has a node for each state.
@@ -159,6 +163,8 @@ struct Checker<'a> {
     likelihood: Option<Likelihood>,
     /// Where `least_squares` is named.
     needs_squares: Option<Span>,
+    /// A fault unless a process turns out to have no labels.
+    provisional: Option<Diagnostic>,
     faults: Vec<Diagnostic>,
 }
 
@@ -183,6 +189,7 @@ pub fn check(
         checker.verdict()?;
         // A process is lowered as one with labels, until the whole model shows that it has none.
         if checker.unlabelled == unlabelled {
+            checker.provisional.take().map_or(Ok(()), Err)?;
             return Ok(checker.equations(motion, value, predictions, filters)?);
         }
         unlabelled = checker.unlabelled;
@@ -191,28 +198,9 @@ pub fn check(
 
 impl<'a> Checker<'a> {
     fn new(source: &'a str, statements: &'a [Statement], options: &'a Options) -> Self {
-        let model = Model {
-            name: None,
-            identity: identity::of(statements, &options.set),
-            loss: identity::of_loss(statements),
-            picks: Vec::new(),
-            choices: Vec::new(),
-            precision: Precision::F64,
-            parameters: Vec::new(),
-            learned: Vec::new(),
-            processes: Vec::new(),
-            inputs: Vec::new(),
-            outputs: Vec::new(),
-            shown: Vec::new(),
-            states: Vec::new(),
-            hidden: 0,
-            unknowns: Vec::new(),
-            placements: Vec::new(),
-            time: None,
-            columns: Vec::new(),
-            settings: Settings::default(),
-            program: Program::default(),
-        };
+        let (identity, loss) =
+            (identity::of(statements, &options.set), identity::of_loss(statements));
+        let model = Model { identity, loss, ..Model::default() };
         Checker {
             source,
             statements,
@@ -238,6 +226,7 @@ impl<'a> Checker<'a> {
             terms: Vec::new(),
             likelihood: None,
             needs_squares: None,
+            provisional: None,
             faults: Vec::new(),
         }
     }
@@ -313,7 +302,7 @@ impl<'a> Checker<'a> {
             return Ok(squares);
         };
         let needs = match small {
-            true => "an objective that is a sum of squares".into(),
+            true => "an objective of squares, `nll`, `poisson` or `binomial`".into(),
             false => format!("a model with at most {} values to learn", limits::LEAST_SQUARES),
         };
         Err(Diagnostic::new(span, format!("`least_squares` needs {needs}"))

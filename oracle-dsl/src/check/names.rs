@@ -51,8 +51,11 @@ impl<'a> Checker<'a> {
         for statement in self.statements {
             self.attempt(|checker| checker.declare_one(statement));
         }
-        for (name, _) in &self.options.set {
+        for (name, value) in &self.options.set {
             self.attempt(|checker| match checker.declaration(name) {
+                Some(Declaration::Const(_)) if !value.is_finite() => Err(Diagnostic::general(
+                    format!("`{name}` can be set to a finite number, and not to {value}"),
+                )),
                 Some(Declaration::Const(_)) => Ok(()),
                 Some(Declaration::Param(_)) => Err(Diagnostic::general(format!(
                     "`{name}` is a parameter, so it cannot be set"

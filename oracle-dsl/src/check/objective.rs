@@ -37,8 +37,7 @@ impl<'a> Checker<'a> {
             parts.extend(self.attempt(Self::default_objective).into_iter().flatten());
         }
         // An evidence beside a mean of squares is no likelihood.
-        let is_measured =
-            |term: &super::Term| term.description.cells.iter().any(|needed| !needed.is_empty());
+        let is_measured = |term: &super::Term| term.description.is_measured();
         self.likelihood
             .take_if(|likelihood| likelihood.term.is_none() && self.terms.iter().any(is_measured));
         let sum = self.graph.sum(parts);
@@ -208,6 +207,9 @@ impl<'a> Checker<'a> {
         };
         if matches!(kind, "nll" | "poisson" | "binomial") {
             self.likelihood.get_or_insert(Likelihood { term: Some(term) });
+            let squares = information(&mut self.graph, kind, [y, error, extra]);
+            self.terms[term].stand_in =
+                self.graph.substitute(&[self.terms[term].value], &[(loss, squares)])[0];
         }
         Ok(if matches!(kind, "mse" | "mae") { self.mean(term) } else { self.total(term) })
     }
@@ -268,6 +270,19 @@ impl<'a> Checker<'a> {
         self.likelihood.get_or_insert(Likelihood { term: Some(term) });
         self.mean(term)
     }
+}
+
+/// Squares whose Gauss-Newton matrix is a likelihood's Fisher information.
+fn information(g: &mut Graph, kind: &str, operands: [Id; 3]) -> Id {
+    g.algebra(|a| {
+        let [y, error, extra] = operands.map(|id| a.of(id));
+        let variance = match kind {
+            "nll" => return (0.5 * (error / extra).square() + 0.5 * extra.apply(Log).square()).id,
+            "poisson" => y,
+            _ => y * (1.0 - y / extra),
+        };
+        (y * (0.5 / variance).sqrt().mark(Mark::Fixed)).square().id
+    })
 }
 
 fn huber(g: &mut Graph, error: Id, delta: Id) -> Id {

@@ -55,10 +55,11 @@ impl<'a> Checker<'a> {
                 .help("state it of the functions and parameters, on a box: `require f(s) >= 0 for s in [0, 1];`"));
         }
         if g.reads(slack, Reads::POSTERIOR) {
-            return Err(Diagnostic::new(
+            self.provisional = Some(Diagnostic::new(
                 condition.span,
                 "a `require` cannot hold a Gaussian process that is fitted by its evidence",
             ));
+            return Ok(g.number(0.0));
         }
         if g.reads(slack, Reads::ROW) {
             return Err(Diagnostic::new(

@@ -7,7 +7,7 @@ use super::layers::chain;
 use super::{Checker, Result, fault};
 use crate::{Diagnostic, limits};
 
-const SETTINGS: [&str; 21] = [
+const SETTINGS: [&str; 22] = [
     "data",
     "experiment",
     "split",
@@ -29,6 +29,7 @@ const SETTINGS: [&str; 21] = [
     "freeze",
     "decimal",
     "dates",
+    "missing",
 ];
 /// Whole numbers above this are not exact in an `f64`.
 const LARGEST_SEED: usize = (1 << 53) - 1;
@@ -160,6 +161,17 @@ impl<'a> Checker<'a> {
             "dates" => {
                 self.model.settings.day_first =
                     Some(choice(value, what, [("day_first", true), ("month_first", false)])?)
+            }
+            "missing" => {
+                let marks = match &value.kind {
+                    ExprKind::Tuple(marks) | ExprKind::Vector(marks) => &marks[..],
+                    _ => std::slice::from_ref(value),
+                };
+                let mut word = |mark: &'a Expr| match &mark.kind {
+                    ExprKind::Text(text) => Ok(text.trim().to_owned()),
+                    _ => self.number(mark, &[], what).map(|number| number.to_string()),
+                };
+                self.model.settings.missing = marks.iter().map(&mut word).collect::<Result<_>>()?;
             }
             "goal" => self.model.settings.goal = self.goals(value)?,
             "freeze" => self.model.settings.freeze = self.frozen(value)?,

@@ -1,4 +1,4 @@
-//! Recognises an objective that is a sum of squares, which Gauss-Newton methods can use.
+//! Recognises an objective that is a sum of squares, or has the curvature of one, which Gauss-Newton methods can use.
 
 use super::{SumOfSquares, Term};
 use crate::graph::{Binary, Graph, Id, Leaf, Op, Reads, Unary};
@@ -24,7 +24,7 @@ struct Search<'a> {
 pub fn recognise(graph: &mut Graph, objective: Id, terms: &[Term]) -> Option<SumOfSquares> {
     let Search { squares, totals, .. } = Search::run(graph, objective)?;
     let is_plain = |graph: &Graph, piece: &Piece| graph.as_number(piece.mask) == Some(1.0);
-    let mut found = SumOfSquares { residuals: Vec::new(), penalties: Vec::new() };
+    let mut found = SumOfSquares { residuals: Vec::new(), penalties: Vec::new(), is_exact: true };
     for piece in squares {
         if !is_plain(graph, &piece) || graph.reads(piece.base, Reads::TOTAL) {
             return None;
@@ -43,7 +43,10 @@ pub fn recognise(graph: &mut Graph, objective: Id, terms: &[Term]) -> Option<Sum
         {
             return None;
         }
-        for Piece { weight, mask, base } in Search::run(graph, value)?.squares {
+        let exact = Search::run(graph, value).map(|search| search.squares);
+        found.is_exact &= exact.is_some();
+        let squares = exact.or_else(|| Some(Search::run(graph, terms[term].stand_in)?.squares))?;
+        for Piece { weight, mask, base } in squares {
             let root = graph.unary(Unary::Sqrt, weight);
             let residual = graph.multiply(root, base);
             found.residuals.push((term, graph.mask(mask, residual)));

@@ -78,6 +78,17 @@ impl<'a> Checker<'a> {
                 self.penalised.push((stand_in, norm == "l1", name));
                 return Ok(stand_in);
             }
+            ExprKind::Name(name)
+                if self.declaration(&name.text).is_some_and(Declaration::is_function) =>
+            {
+                return fault(
+                    expr.span,
+                    format!(
+                        "`{norm}` takes a network or parameters, and `{}` has no weights",
+                        name.text
+                    ),
+                );
+            }
             _ => self.expression(expr, scope)?,
         };
         self.forbid(values, expr.span, &format!("what `{norm}` penalises"), Reads::ROW)?;
@@ -179,6 +190,7 @@ impl<'a> Checker<'a> {
             let nesting = inner.fold(0, usize::max);
             self.terms.push(Term {
                 value,
+                stand_in: value,
                 description: oracle_abi::Term { domain, cells },
                 nesting,
             });

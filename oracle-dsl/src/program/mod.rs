@@ -147,9 +147,10 @@ pub fn assemble(
     let (once, passes) = assembler.once(objective);
 
     let Assembler { graph, mut shared, line, sums, functions, bodies, .. } = assembler;
-    let penalties = objective.squares.as_ref().map(|squares| &squares.penalties);
-    let squares = penalties.map(|penalties| Squares {
-        penalties: penalties
+    let squares = objective.squares.as_ref().map(|squares| Squares {
+        is_exact: squares.is_exact,
+        penalties: squares
+            .penalties
             .iter()
             .map(|&(weight, value)| shared.penalty(graph, weight, value))
             .collect(),

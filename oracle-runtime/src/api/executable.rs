@@ -98,7 +98,7 @@ impl Executable {
     /// How the model reads a table: pairs of a subject and what was found, and then the notes.
     #[doc(hidden)]
     pub fn account(&self, table: &Table) -> Result<(Vec<[String; 2]>, Vec<String>)> {
-        let Loaded { data, lines, notes, mut account } =
+        let Loaded { data, lines, notes, mut account, .. } =
             load(&self.model, table, Purpose::Training, &mut Classes::new())?;
         let left_out =
             if lines.len() > data.len() { format!(" of {}", lines.len()) } else { String::new() };

@@ -124,7 +124,7 @@ impl<M: Model> Trained<M> {
     }
 
     /// Changes the settings that it predicts and is saved with: `experiment`, `warmup`, `solver`,
-    /// `decimal_comma` and `day_first`. They start as they were in training.
+    /// `decimal_comma`, `day_first` and `missing`. They start as they were in training.
     pub fn configure(&mut self, change: impl FnOnce(&mut Settings)) -> Result<()> {
         let (mut settings, mut fit) = (self.executable.settings().clone(), self.fit.clone());
         change(&mut settings);

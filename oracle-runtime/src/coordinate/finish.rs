@@ -4,11 +4,12 @@ use oracle_abi::Start;
 
 use super::{Done, Study};
 use crate::api::in_precision;
+use crate::data::doubts;
 use crate::fit::{Probes, Simulation};
 use crate::predict::{mean_of, ranges};
 use crate::real::narrow;
-use crate::train::{Unseen, has_hidden_layers, metrics, uncertainty};
-use crate::{Fit, Real, Result, Typed, Values, verify};
+use crate::train::{Unseen, advice, has_hidden_layers, metrics, uncertainty};
+use crate::{Fit, Real, Result, Tensor, Typed, Values, verify};
 
 pub fn fit(study: &Study, done: Done, members: Vec<Done>) -> Result<Fit> {
     in_precision!(study.candidates[done.job.candidate], typed => fit_in(study, typed, done, members))
@@ -45,6 +46,12 @@ fn fit_in<T: Real>(study: &Study, typed: Typed<T>, done: Done, members: Vec<Done
     })?;
     summary.train = metrics::of(model, &engine.binding.data.sheet, &predictions.mean);
     drop(predictions);
+    engine.adopt(&parameters, &scales);
+    scales.0.extend(ranges::seen(&mut engine, &narrow(&whole), &states));
+    scales.0.extend(
+        doubts::spacing(model, &engine.binding.data)
+            .map(|step| (doubts::SPACING.into(), Tensor::vector(vec![step]))),
+    );
     let held_out = [
         ("validation", study.validation(job.candidate, None), &mut summary.validation),
         ("test", study.test(job.candidate), &mut summary.test),
@@ -68,13 +75,18 @@ fn fit_in<T: Real>(study: &Study, typed: Typed<T>, done: Done, members: Vec<Done
             }
             Err(why) => summary.notes.push(format!("there are no {name} metrics: {}", why.message)),
         }
+        if name == "test" {
+            let values = narrow(&part.values(&parameters, &scales));
+            summary.notes.extend(
+                ranges::all_outside(&mut part.engine, &values, &scales).into_iter().take(1),
+            );
+        }
         if metrics.is_empty() && part.engine.binding.counts.iter().all(|&count| count == 0) {
             summary.notes.push(format!("the {name} rows have no measurement to compare with"));
         }
     }
 
-    engine.adopt(&parameters, &scales);
-    scales.0.extend(ranges::seen(&mut engine, &narrow(&whole), &states));
+    summary.notes.extend(advice::notes(&mut engine, &narrow(&whole), &summary));
     summary.constraints.splice(0..0, verify::constructions(model, &parameters, &scales));
     let is_settled = !summary.interrupted && (settled || !has_hidden_layers(model));
     let deviations = uncertainty::assess(&mut engine, &whole, is_settled, &mut summary);

@@ -50,8 +50,7 @@ pub fn read<T: Real>(
             return Err(Error::new(format!("no row of {} meets `rows`", loaded.data.origin.name)));
         }
         lines.sort_unstable();
-        let skipped = loaded.notes.iter().filter(|note| note.contains("an input"));
-        notes.extend(skipped.cloned());
+        notes.extend(loaded.left_out.take());
         notes.push(format!(
             "{}: `rows` keeps {} of {} rows",
             loaded.data.origin.name,

@@ -5,8 +5,8 @@ use std::ops::Range;
 use oracle_abi::{Column, Model, Per};
 
 use super::Labels;
+use super::Origin;
 use super::series::Series;
-use super::table::Origin;
 use crate::Error;
 use crate::error::quoted;
 
@@ -125,6 +125,11 @@ impl Dataset {
         }
     }
 
+    /// The same, without a copy if they are all rows in their order.
+    pub fn into_selection(self, rows: &[u32]) -> Dataset {
+        if rows.len() == self.len() && rows.is_sorted() { self } else { self.select(rows) }
+    }
+
     /// The rows that are `wanted`. A simulation also needs those before them, without their measurements.
     pub fn subset(&self, model: &Model, wanted: impl Fn(usize) -> bool) -> Dataset {
         if (0..self.len()).all(&wanted) {
@@ -152,7 +157,7 @@ impl Dataset {
         subset
     }
 
-    /// CRC-32 of its numbers.
+    /// CRC-32 of its numbers, and of which rows share a label.
     pub fn checksum(&self) -> u32 {
         let mut checksum = crc32fast::Hasher::new();
         for numbers in self
@@ -170,12 +175,14 @@ impl Dataset {
                     .as_flattened(),
             );
         }
+        for labels in self.sheet.groups.iter().chain([&self.experiments]) {
+            labels.codes.chunks(1024).for_each(|codes| {
+                checksum.update(
+                    codes.iter().map(|code| code.to_le_bytes()).collect::<Vec<_>>().as_flattened(),
+                )
+            });
+        }
         checksum.finalize()
-    }
-
-    /// The same, without a copy if they are all rows in their order.
-    pub fn into_selection(self, rows: &[u32]) -> Dataset {
-        if rows.len() == self.len() && rows.is_sorted() { self } else { self.select(rows) }
     }
 
     pub fn rows_where(&self, keep: impl Fn(usize) -> bool) -> Vec<u32> {

@@ -16,10 +16,7 @@ pub fn column(model: &Model, wanted: Column) -> usize {
 fn counts_rows(model: &Model) -> bool {
     match model.time.as_ref().map(|time| &time.clock) {
         Some(clock) => matches!(clock, Clock::Every(_)),
-        None => {
-            !model.states.is_empty()
-                || model.columns.iter().any(|it| matches!(it, Column::Input { lag: 1.., .. }))
-        }
+        None => !model.states.is_empty() || model.has_lags(),
     }
 }
 
@@ -89,8 +86,12 @@ fn refuse_coarse_times(model: &Model, data: &Dataset) -> Result<()> {
     Ok(())
 }
 
-/// Returns the data, and notes on what was left out.
-pub fn complete(model: &Model, data: Dataset) -> Result<(Dataset, Vec<String>)> {
+/// Adds its doubts to `notes`. Returns the data, and a note on the rows that it has left out.
+pub fn complete(
+    model: &Model,
+    data: Dataset,
+    notes: &mut Vec<String>,
+) -> Result<(Dataset, Option<String>)> {
     let dynamic = !model.states.is_empty();
     let looks_back =
         |column: &Column| matches!(column, Column::Input { lag: 1.., .. } | Column::First { .. });
@@ -121,10 +122,11 @@ pub fn complete(model: &Model, data: Dataset) -> Result<(Dataset, Vec<String>)> 
         }
     }
     refuse_coarse_times(model, &data)?;
+    notes.extend(super::doubts::notes(model, &data));
     for (place, &column) in model.columns.iter().enumerate() {
         derive(model, &mut data, place, column)?;
     }
-    if dynamic { Ok((data, Vec::new())) } else { complete_rows(model, data) }
+    if dynamic { Ok((data, None)) } else { complete_rows(model, data) }
 }
 
 /// Brings each experiment's rows together and, if asked, into the order of time.
@@ -240,7 +242,7 @@ fn fill_gaps(values: &mut [f64], time: Option<&[f64]>, kind: InputKind) -> bool 
 }
 
 /// The rows of a static model that have all its inputs, in the order of the file.
-fn complete_rows(model: &Model, data: Dataset) -> Result<(Dataset, Vec<String>)> {
+fn complete_rows(model: &Model, data: Dataset) -> Result<(Dataset, Option<String>)> {
     let mut complete = vec![true; data.len()];
     let inputs = model
         .columns
@@ -259,7 +261,7 @@ fn complete_rows(model: &Model, data: Dataset) -> Result<(Dataset, Vec<String>)>
             .for_each(|(complete, value)| *complete &= !value.is_nan());
     }
     if !complete.contains(&false) && data.lines.is_sorted() {
-        return Ok((data, Vec::new()));
+        return Ok((data, None));
     }
     let [mut kept, mut dropped] =
         [true, false].map(|wanted| data.rows_where(|row| complete[row] == wanted));
@@ -271,10 +273,10 @@ fn complete_rows(model: &Model, data: Dataset) -> Result<(Dataset, Vec<String>)>
         return Err(Error::new(format!("every row of {name} lacks an input")));
     }
     let lines = data.origin.listed(dropped.iter().map(|&row| data.lines[row as usize]));
-    let notes = match dropped.len() {
-        0 => Vec::new(),
-        1 => vec![format!("{name}: {unit} {lines} lacks an input, and is left out")],
-        _ => vec![format!("{name}: {unit}s {lines} lack an input, and are left out")],
+    let note = match dropped.len() {
+        0 => None,
+        1 => Some(format!("{name}: {unit} {lines} lacks an input, and is left out")),
+        _ => Some(format!("{name}: {unit}s {lines} lack an input, and are left out")),
     };
-    Ok((data.into_selection(&kept), notes))
+    Ok((data.into_selection(&kept), note))
 }

@@ -32,6 +32,8 @@ pub struct Loaded {
     pub lines: Vec<u32>,
     /// What the user should know of how it was read.
     pub notes: Vec<String>,
+    /// The one of those that names the rows without an input.
+    pub left_out: Option<String>,
     /// The form of the file, and for each variable its role and what was found.
     pub account: Vec<[String; 2]>,
 }
@@ -182,9 +184,11 @@ pub fn load_lines(
         Some(kept) => fill::keep(model, data, kept)?,
         None => data,
     };
-    let (mut data, notes) = fill::complete(model, data)?;
+    let mut notes = extract.notes;
+    let (mut data, left_out) = fill::complete(model, data, &mut notes)?;
+    notes.extend(left_out.clone());
     data.sheet.columns.iter_mut().chain([&mut data.sheet.time]).for_each(|column| column.share());
-    Ok(Loaded { data, lines: extract.lines, notes: [extract.notes, notes].concat(), account })
+    Ok(Loaded { data, lines: extract.lines, notes, left_out, account })
 }
 
 /// Turns timestamps into the model's unit. They count from the start of each experiment; but in a static model

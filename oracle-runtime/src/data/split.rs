@@ -8,6 +8,7 @@ use rand::seq::SliceRandom;
 use rand_pcg::Pcg64;
 
 use super::Dataset;
+use crate::error::{listed, quoted};
 
 /// From this many experiments on, whole ones are held out.
 const MANY_EXPERIMENTS: usize = 8;
@@ -93,9 +94,10 @@ impl Division {
             [train, validation, test]
         };
         if shares[1] + shares[2] > 0.0 {
-            let how = self.deal(rest, few || experiments >= MANY_EXPERIMENTS, |count| {
-                in_order(count, shares)
-            });
+            let how =
+                self.deal(rest, few || experiments >= MANY_EXPERIMENTS, "the last rows", |count| {
+                    in_order(count, shares)
+                });
             self.notes.extend(
                 rest.rows
                     .iter()
@@ -117,11 +119,10 @@ impl Division {
         }
         if folds > 1 {
             self.folds = folds;
-            let how = self.deal(rest, experiments > 1, |count| {
+            let how = self.deal(rest, experiments > 1, "stretches of rows", |count| {
                 (0..count).map(|place| Part::Fold((place * folds / count) as u32)).collect()
             });
-            self.notes
-                .push(format!("folds: {}", how.replace("the last rows", "stretches of rows")));
+            self.notes.push(format!("folds: {how}"));
         }
     }
 
@@ -130,9 +131,12 @@ impl Division {
         &mut self,
         rest: &mut Rest,
         whole: bool,
+        unshuffled: &str,
         for_count: impl Fn(usize) -> Vec<Part>,
-    ) -> &'static str {
-        let (data, shuffle) = (rest.data, rest.model.settings.shuffle);
+    ) -> String {
+        // With a `lag`, a row shares its inputs with its neighbours, which would give it away.
+        let (data, shuffle) =
+            (rest.data, rest.model.settings.shuffle && (whole || !rest.model.has_lags()));
         let experiment = |row: &u32| data.experiments.codes[*row as usize];
         let mut shuffled = |count: usize| {
             let mut parts = for_count(count);
@@ -148,14 +152,24 @@ impl Division {
                 self.parts[*row as usize] =
                     parts[codes.partition_point(|&code| code < experiment(row))]
             });
-            return "whole experiments";
+            let tested = codes
+                .iter()
+                .zip(parts)
+                .filter(|(_, part)| matches!(part, Part::Validation | Part::Test));
+            let names: Vec<String> =
+                tested.map(|(&code, _)| quoted(&data.experiments.names[code as usize])).collect();
+            return if names.is_empty() {
+                "whole experiments".into()
+            } else {
+                format!("whole experiments, {}", listed(names.into_iter()))
+            };
         }
         if rest.model.states.is_empty() {
             rest.rows
                 .iter()
                 .zip(shuffled(rest.rows.len()))
                 .for_each(|(&row, part)| self.parts[row as usize] = part);
-            return if shuffle { "rows drawn at random" } else { "the last rows" };
+            return if shuffle { "rows drawn at random" } else { unshuffled }.into();
         }
         for run in rest.rows.chunk_by(|a, b| experiment(a) == experiment(b)) {
             let counted = run.iter().filter(|&&row| data.sheet.counted[row as usize]);
@@ -164,7 +178,7 @@ impl Division {
                 .zip(for_count(counted.count()))
                 .for_each(|(&row, part)| self.parts[row as usize] = part);
         }
-        "the last rows in time"
+        format!("{unshuffled} in time")
     }
 
     /// The rows of the `wanted` parts, if any of them counts.

@@ -2,16 +2,15 @@
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use csv::ByteRecord;
 use oracle_abi::Settings;
 
+use super::cells::of_columns;
 use super::extract::{Collector, Extract, Wanted};
 use super::file::{Numbers, Text, is_missing};
 use super::headers::Headers;
-use super::labels::{Labels, LabelsBuilder};
-use crate::error::{listed, quoted};
+use super::{Cells, Labels, Origin};
+use crate::error::quoted;
 use crate::{Error, Result};
 
 /// Rows of data under named columns.
@@ -24,48 +23,6 @@ pub struct Table {
 enum Body {
     Text(Text),
     Columns(Vec<String>, Vec<Cells>),
-}
-
-/// A column in memory.
-#[derive(Clone, Debug)]
-pub enum Cells {
-    /// NaN is a missing value.
-    Numbers(Vec<f64>),
-    Text(Vec<String>),
-}
-
-/// How messages refer to a table and its rows.
-#[derive(Clone, Debug, Default)]
-pub struct Origin {
-    pub name: String,
-    /// Whether rows are known by their lines in a file, or by their indices.
-    pub is_file: bool,
-    /// Where there are several, each one's name and the lines before it.
-    pub files: Arc<[(String, u32)]>,
-}
-
-impl Origin {
-    pub fn unit(&self) -> &'static str {
-        if self.is_file { "line" } else { "row" }
-    }
-
-    /// The file of a line, and the line within that.
-    pub fn locate(&self, line: u32) -> (&str, u32) {
-        let file = self.files[..self.files.partition_point(|(_, before)| *before < line)].last();
-        file.map_or((&self.name, line), |(name, before)| (name, line - before))
-    }
-
-    pub fn fault(&self, line: u32, message: impl std::fmt::Display) -> Error {
-        let (name, line) = self.locate(line);
-        Error::new(format!("{name}, {} {line}: {message}", self.unit()))
-    }
-
-    /// The first few of these lines.
-    pub fn listed(&self, lines: impl ExactSizeIterator<Item = u32>) -> String {
-        listed(lines.map(|line| self.locate(line)).map(|(name, line)| {
-            if self.files.is_empty() { line.to_string() } else { format!("{line} of {name}") }
-        }))
-    }
 }
 
 /// What has been read of a table.
@@ -249,7 +206,7 @@ impl Table {
                 is_file: matches!(body, Body::Text(_)),
                 ..Origin::default()
             };
-            let (extract, wanted, headers) = match body {
+            let (mut extract, wanted, headers) = match body {
                 Body::Text(text) => {
                     let layout = text.layout(name, names)?;
                     let wanted = ask(&Headers::new(name, &layout.headers))
@@ -275,6 +232,7 @@ impl Table {
             if extract.lines.is_empty() {
                 return Err(Error::new(format!("{name} has no rows")));
             }
+            extract.forget(&settings.missing, wanted.time);
             let before = all.as_ref().and_then(|all| all.lines.last().copied()).unwrap_or(0);
             match &mut all {
                 Some(all) if all.times != extract.times => {
@@ -295,106 +253,5 @@ impl Table {
             files: files.into(),
         };
         Ok(Reading { origin, extract: all.expect("a table has a part"), matches, form })
-    }
-}
-
-fn of_columns(
-    columns: &[Cells],
-    wanted: &Wanted,
-    headers: &[String],
-    origin: &Origin,
-    settings: &Settings,
-) -> Result<Extract> {
-    let rows = columns.first().map_or(0, Cells::len);
-    let mut extract = Extract { lines: (0..rows as u32).collect(), ..Extract::default() };
-    for (column, place) in wanted.numbers.iter().enumerate() {
-        extract.numbers.push(match place.map(|place| (&columns[place], &headers[place..=place])) {
-            None => vec![f64::NAN; rows],
-            Some((Cells::Numbers(numbers), header)) => {
-                match numbers.iter().position(|number| number.is_infinite()) {
-                    Some(row) => {
-                        return Err(origin.fault(
-                            row as u32,
-                            format!("column {}: the value is infinite", quoted(&header[0])),
-                        ));
-                    }
-                    None => numbers.clone(),
-                }
-            }
-            Some((Cells::Text(texts), header)) => {
-                let alone = Wanted {
-                    numbers: vec![Some(0)],
-                    time: (wanted.time == Some(column)).then_some(0),
-                    ..Wanted::default()
-                };
-                let mut collector = Collector::new(&alone, header, origin, settings);
-                (0..).zip(texts).try_for_each(|(row, text)| {
-                    collector.push(&ByteRecord::from(&[text][..]), row, false)
-                })?;
-                let mut own = collector.finish(Vec::new(), true, || [false; 2])?;
-                extract.times = if alone.time.is_some() { own.times } else { extract.times };
-                own.numbers.remove(0)
-            }
-        });
-    }
-    extract.labels = wanted
-        .labels
-        .iter()
-        .map(|place| {
-            place.map_or_else(|| Labels::uniform("", rows), |place| columns[place].labels())
-        })
-        .collect();
-    Ok(extract)
-}
-
-impl Cells {
-    fn len(&self) -> usize {
-        match self {
-            Cells::Numbers(numbers) => numbers.len(),
-            Cells::Text(texts) => texts.len(),
-        }
-    }
-
-    fn labels(&self) -> Labels {
-        let mut labels = LabelsBuilder::default();
-        match self {
-            Cells::Numbers(numbers) => {
-                let text =
-                    |number: &f64| if number.is_nan() { String::new() } else { number.to_string() };
-                numbers.iter().for_each(|number| labels.push(&text(number)));
-            }
-            Cells::Text(texts) => texts.iter().for_each(|text| labels.push(text.trim())),
-        }
-        labels.finish()
-    }
-}
-
-impl From<Vec<f64>> for Cells {
-    fn from(numbers: Vec<f64>) -> Self {
-        Cells::Numbers(numbers)
-    }
-}
-
-impl From<&[f64]> for Cells {
-    fn from(numbers: &[f64]) -> Self {
-        Cells::Numbers(numbers.to_vec())
-    }
-}
-
-impl<const N: usize> From<[f64; N]> for Cells {
-    fn from(numbers: [f64; N]) -> Self {
-        Cells::Numbers(numbers.to_vec())
-    }
-}
-
-impl From<Vec<String>> for Cells {
-    fn from(texts: Vec<String>) -> Self {
-        Cells::Text(texts)
-    }
-}
-
-impl From<Vec<&str>> for Cells {
-    fn from(texts: Vec<&str>) -> Self {
-        Cells::Text(texts.into_iter().map(str::to_owned).collect())
     }
 }

@@ -90,8 +90,7 @@ impl<T: Real> Stepper<T> {
         let mut chase = self.watch.pursuit.chases[l];
         if chase.flipped_by.is_none() {
             let grain = 4.0 * f64::EPSILON * reach.abs();
-            (chase.slack, chase.shortened) =
-                (grain.max(SHARE_OF_TOLERANCE * self.controller.rtol * size), 0);
+            (chase.slack, chase.shortened) = (grain.max(self.sharpness() * size), 0);
         }
         let (found, margin) = (self.inspect(l, chase.slack), 0.5 * chase.slack);
         let must_shorten = found.shorter < f64::INFINITY || found.is_unresolved;
@@ -125,6 +124,11 @@ impl<T: Real> Stepper<T> {
         must_shorten
     }
 
+    /// The relative change in a step or a gap that counts as none.
+    fn sharpness(&self) -> f64 {
+        (SHARE_OF_TOLERANCE * self.controller.rtol).max(8.0 * T::EPSILON)
+    }
+
     fn inspect(&self, l: usize, slack: f64) -> Findings {
         let (watch, size, duration) =
             (&self.watch, self.lanes[l].size, self.controller.paces[l].duration);
@@ -145,8 +149,7 @@ impl<T: Real> Stepper<T> {
             found.flips |= differs;
             // The rates of a state that leaves its bound are right in either mode. And where a state
             // only comes ever closer, it is the solver's own error that crosses.
-            let is_blurred =
-                widest <= SHARE_OF_TOLERANCE * self.controller.rtol * watch.pursuit.peaks[at];
+            let is_blurred = widest <= self.sharpness() * watch.pursuit.peaks[at];
             if kind.is_bound && mode == 1.0 || mode == UNLOCKED || is_blurred {
                 continue;
             }

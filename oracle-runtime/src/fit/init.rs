@@ -6,6 +6,7 @@ use oracle_abi::Parameter;
 use serde_json::{Map, Value};
 
 use super::{Fit, Values};
+use crate::data::{as_number, composed};
 use crate::engine::Binding;
 use crate::error::quoted;
 use crate::{Error, Result};
@@ -168,7 +169,7 @@ impl Init {
         if let Some(label) = by_group
             .into_iter()
             .flat_map(Map::keys)
-            .find(|label| labels().all(|known| known != *label))
+            .find(|label| labels().all(|known| !is_alike(known, label)))
         {
             let unknown = self.fault(format!(
                 "the data has no group {} for `{}`",
@@ -178,9 +179,11 @@ impl Init {
             return Err(unknown.suggest(label, labels()));
         }
         for (label, places) in &places {
-            let Some(value) =
-                by_group.zip(*label).map_or(Some(value), |(groups, label)| groups.get(label))
-            else {
+            let Some(value) = by_group.zip(*label).map_or(Some(value), |(groups, label)| {
+                groups
+                    .get(label)
+                    .or_else(|| Some(groups.iter().find(|(own, _)| is_alike(own, label))?.1))
+            }) else {
                 continue;
             };
             let mut numbers = Vec::new();
@@ -190,6 +193,10 @@ impl Init {
         }
         Ok(())
     }
+}
+
+fn is_alike(a: &str, b: &str) -> bool {
+    as_number(&composed(a)) == as_number(&composed(b))
 }
 
 fn flatten(value: &Value, shape: &[usize], numbers: &mut Vec<f64>) -> Option<()> {

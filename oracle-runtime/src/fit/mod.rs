@@ -61,6 +61,8 @@ pub(crate) struct Simulation {
     decimal_comma: Option<bool>,
     #[serde(default)]
     day_first: Option<bool>,
+    #[serde(default)]
+    missing: Vec<String>,
     /// All settings of training, and the checksum of its rows.
     #[serde(default)]
     training: Option<(Settings, u32)>,
@@ -68,7 +70,7 @@ pub(crate) struct Simulation {
 
 impl Simulation {
     pub fn of_training(settings: &Settings, checksum: u32) -> Simulation {
-        let Settings { experiment, warmup, solver, decimal_comma, day_first, .. } =
+        let Settings { experiment, warmup, solver, decimal_comma, day_first, missing, .. } =
             settings.clone();
         Simulation {
             experiment,
@@ -76,6 +78,7 @@ impl Simulation {
             solver,
             decimal_comma,
             day_first,
+            missing,
             training: Some((settings.clone(), checksum)),
         }
     }
@@ -90,6 +93,7 @@ impl Simulation {
             (self.experiment.clone(), self.warmup, self.solver);
         (settings.decimal_comma, settings.day_first) = (self.decimal_comma, self.day_first);
         settings.epoch = self.training.as_ref().and_then(|(trained, _)| trained.epoch);
+        settings.missing.clone_from(&self.missing);
     }
 
     /// Restores the settings of training. Returns the checksum of its rows, if the fit has one.

@@ -47,7 +47,7 @@ impl Probes {
     ) -> Result<Probes> {
         let model = typed.model;
         let near = |values: &mut dyn Iterator<Item = f64>| {
-            let (mean, deviation) = crate::train::moments(
+            let (mean, deviation) = crate::moments::moments(
                 values.step_by(data.len().div_ceil(1000)).collect::<Vec<_>>().into_iter(),
             )
             .unwrap_or_default();
@@ -116,7 +116,7 @@ fn run<'a, T: Real>(
 
 fn mismatch() -> Error {
     Error::new("this fit does not belong to this model: their equations or variables differ")
-        .help("only names of models, comments, start values, bounds and `train` blocks may differ")
+        .help("only names of models, comments, parameters' starts and bounds, and `train` blocks may differ")
 }
 
 /// Checks that a fit has the model's shapes and gives its probes' results. Returns an engine with

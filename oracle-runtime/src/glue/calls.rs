@@ -56,10 +56,12 @@ fn product_reach(shape: &Product, count: usize) -> [usize; 4] {
         Form::Copy => [span(&[(rows, a_row), (columns, a_depth)]), 0, result],
     };
     let is_sloped = shape.activation.is_some_and(Activation::is_slope);
-    assert!(shape.activation.is_none_or(|activation| shape.form == Form::Broadcast && match activation {
-_ if is_sloped => shape.addend == Addend::Nothing,
-Activation::Relu => shape.addend == Addend::RowBias,
-_ => (shape.addend, a_depth) == (Addend::ColumnBias, 1), }));
+    assert!(shape.activation.is_none_or(|activation| shape.form == Form::Broadcast
+        && match activation {
+            _ if is_sloped => shape.addend == Addend::Nothing,
+            Activation::Relu => shape.addend == Addend::RowBias,
+            _ => (shape.addend, a_depth) == (Addend::ColumnBias, 1),
+        }));
     let bias = match shape.addend {
         _ if is_sloped => result,
         Addend::RowBias => rows,

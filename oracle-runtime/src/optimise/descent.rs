@@ -50,6 +50,7 @@ pub fn descend<T: Real>(
         [(); 2].map(|()| Aligned::<T>::zeros(Moments::<T>::padded(values.len())));
     current.iter_mut().zip(values.iter()).for_each(|(own, &value)| *own = T::of(value));
     previous.copy_from(&current);
+    let first = current.to_vec();
     let mut moments = Moments::new(values.len());
 
     let mut units = engine.binding.units.clone();
@@ -65,8 +66,8 @@ pub fn descend<T: Real>(
             units.shuffle(random);
         }
         let mut sum = 0.0;
-        for first in (0..batches).map(|batch| batch * size) {
-            let batch = (batches > 1).then(|| &units[first..units.len().min(first + size)]);
+        for begin in (0..batches).map(|batch| batch * size) {
+            let batch = (batches > 1).then(|| &units[begin..units.len().min(begin + size)]);
             let found =
                 retreat(&mut current, &previous, |current| engine.finite_gradient(current, batch));
             let Some(objective) = found else {
@@ -101,9 +102,12 @@ pub fn descend<T: Real>(
     engine.follow_roots(false);
     // No batch has seen the last step yet.
     if plan.epochs > 0 {
-        retreat(&mut current, &previous, |current| {
-            engine.objective(current).ok().filter(|value| value.is_finite())
-        });
+        // Nor have all batches seen the one before, so it may have to go further back.
+        let mut works =
+            |current: &[T]| engine.objective(current).ok().filter(|value| value.is_finite());
+        if retreat(&mut current, &previous, &mut works).is_none() {
+            retreat(&mut current, &first, works);
+        }
         values.iter_mut().zip(current.iter()).for_each(|(value, own)| *value = own.f64());
         space.project(values);
     }

@@ -35,6 +35,19 @@ impl Space {
         }
     }
 
+    /// The same, in which only these places may leave their values.
+    pub fn only(&self, values: &[f64], places: impl IntoIterator<Item = usize>) -> Space {
+        let mut space = Space {
+            lower: values.to_vec(),
+            upper: values.to_vec(),
+            is_weight: self.is_weight.clone(),
+        };
+        for place in places {
+            (space.lower[place], space.upper[place]) = (self.lower[place], self.upper[place]);
+        }
+        space
+    }
+
     /// Takes back a little of each move that has just reached a bound, where a model often fails,
     /// as `x / (k + x)` does at 0. Returns whether there was one.
     pub fn stop_short(&self, from: &[f64], values: &mut [f64]) -> bool {
@@ -94,7 +107,13 @@ impl<T: Real> Objective for Engine<'_, T> {
     }
 
     fn normal_equations(&mut self, values: &[f64]) -> Option<Normal> {
-        self.normal(&narrow(values)).ok().filter(Normal::is_finite)
+        let mut normal = self.normal(&narrow(values)).ok()?;
+        if !self.binding.model.program.is_sum_of_squares() {
+            let slopes = self.value_and_gradient(values)?.1;
+            (normal.gradient, normal.squares) =
+                (slopes.iter().map(|slope| 0.5 * slope).collect(), None);
+        }
+        Some(normal).filter(Normal::is_finite)
     }
 
     fn noise(&self) -> f64 {

@@ -10,12 +10,12 @@ use oracle_abi::{LearnedKind, Model};
 use spread::{Votes, half_widths, plain_mean};
 pub use spread::{check_level, mean_of, reach};
 
-use crate::data::{Dataset, Purpose, load, load_arguments};
+use crate::data::{Dataset, Purpose, doubts, load, load_arguments};
 use crate::error::quoted;
 use crate::fit::check;
 use crate::real::narrow;
 use crate::train::Unseen;
-use crate::{Error, Fit, Real, Result, Table, Typed, Values};
+use crate::{Doubt, Error, Fit, Real, Result, Table, Typed, Values};
 
 /// One number in each row, and the further columns that it has, by the ends of their names.
 type Number = (Vec<f64>, Vec<(&'static str, Vec<f64>)>);
@@ -143,6 +143,11 @@ pub(crate) fn outputs<T: Real>(
     })?;
 
     let (data, mut notes) = (&unseen.engine.binding.data, [loaded.notes, outside].concat());
+    notes.extend(
+        fit.scales
+            .get(doubts::SPACING)
+            .and_then(|step| doubts::other_spacing(model, data, step.numbers[0])),
+    );
     let failed = data.rows_where(|row| columns.iter().any(|(column, _)| !column[row].is_finite()));
     if !failed.is_empty() {
         let lines = data.origin.listed(failed.iter().map(|&row| data.lines[row as usize]));
@@ -191,7 +196,8 @@ fn with_spread<T: Real>(
             .summary
             .estimates
             .iter()
-            .find_map(|it| it.std_error.err())
+            .filter_map(|it| it.std_error.err())
+            .find(|doubt| ![Doubt::Frozen, Doubt::OnBound, Doubt::Required].contains(doubt))
             .map_or(String::new(), |doubt| format!(": {doubt}"));
         return Err(Error::new(format!("this fit has no covariance to take intervals from{why}"))
             .help("train with `ensemble = 20;`, which gives intervals for any model"));

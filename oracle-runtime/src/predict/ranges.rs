@@ -4,6 +4,7 @@ use oracle_abi::{Learned, Model};
 
 use crate::data::Origin;
 use crate::engine::Engine;
+use crate::error::rounded;
 use crate::{Real, Tensor, Values};
 
 /// The shares of the training rows, from none to all, at which each argument's value is kept.
@@ -26,11 +27,11 @@ fn each_argument<T: Real>(
         return;
     }
     let survey = engine.evaluate(&model.program.survey, None, values, states);
-    let mut rest = &survey[model.row_states().len()
-        + model.outputs.iter().map(|output| output.width).sum::<usize>()..];
-    for learned in model.learned.iter().filter(|learned| learned.calls > 0) {
-        let own =
-            rest.split_off(..learned.calls * learned.arity()).expect("the survey has every call");
+    for (place, learned) in
+        model.learned.iter().enumerate().filter(|(_, learned)| learned.calls > 0)
+    {
+        let [.., arguments] = model.survey_places(place);
+        let own = &survey[arguments];
         for element in 0..learned.arity() {
             visit(
                 learned,
@@ -105,7 +106,7 @@ pub fn outside(
         .flat_map(|&row| calls.iter().map(move |call| call[row]))
         .filter(|value| !value.is_nan())
         .max_by(|a, b| beyond(*a).total_cmp(&beyond(*b)))?;
-    let [least, most, furthest] = [least, most, furthest].map(|value| value as f32);
+    let [least, most, furthest] = [least, most, furthest].map(rounded);
     let lines = origin.listed(rows.iter().map(|&row| lines[row]));
     let (function, argument) = (&learned.name, learned.argument_name(element));
     Some(format!(

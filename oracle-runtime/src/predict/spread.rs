@@ -1,10 +1,12 @@
 //! The mean of an ensemble, and how far a prediction may be off.
 
+use std::collections::HashSet;
+
 use oracle_abi::Model;
 use statrs::distribution::{ContinuousCDF, Normal, StudentsT};
 
 use super::probabilities;
-use crate::{Error, Fit, Result, Values};
+use crate::{Doubt, Error, Fit, Result, Values};
 
 type Columns = Vec<Vec<f64>>;
 
@@ -115,6 +117,8 @@ pub fn half_widths(
     }
     let Some((_, first)) = fit.deviations.0.first() else { return Ok(None) };
     let mut squares: Columns = votes.mean.iter().map(|column| vec![0.0; column.len()]).collect();
+    let open = fit.summary.estimates.iter().filter(|it| it.std_error == Err(Doubt::Undetermined));
+    let open: HashSet<&str> = open.map(|it| &*it.parameter).collect();
     for direction in 0..first.shape[0] {
         let own = |name: &str| {
             fit.deviations[name]
@@ -124,8 +128,12 @@ pub fn half_widths(
                 .expect("the fit was checked")
         };
         let relative = |parameter: &oracle_abi::Parameter| {
-            let size = |value: f64, change: f64| {
-                if parameter.is_weight() { 1.0 } else { value.abs().max(change.abs()) }
+            // One that the data leaves open has a huge change, of which even a share could cross a switch.
+            let is_open = open.contains(&*parameter.name);
+            let size = |value: f64, change: f64| match () {
+                () if parameter.is_weight() => 1.0,
+                () if is_open && value != 0.0 => value.abs(),
+                () => value.abs().max(change.abs()),
             };
             let changes =
                 own(&parameter.name).iter().zip(&fit.parameters[parameter.name.as_str()].numbers);
@@ -147,11 +155,21 @@ pub fn half_widths(
             }
             predict(&values, &fit.scales)
         };
-        let (above, below) = (moved(1.0)?, moved(-1.0)?);
+        // A fit may lie next to values at which the model fails.
+        let (above, below, distance) = match [moved(1.0), moved(-1.0)] {
+            [Ok(above), Ok(below)] => (above, below, 2.0 * share),
+            [Ok(side), _] | [_, Ok(side)] => (side, votes.mean.clone(), share),
+            [Err(why), _] => {
+                return Err(Error::new(format!(
+                    "there are no intervals, since the model fails close to the fit: {}",
+                    why.message
+                )));
+            }
+        };
         for (square, (above, below)) in
             squares.iter_mut().flatten().zip(above.iter().flatten().zip(below.iter().flatten()))
         {
-            *square += ((above - below) / (2.0 * share)).powi(2);
+            *square += ((above - below) / distance).powi(2);
         }
     }
     Ok(Some(roots(&squares, reach(level, fit.summary.freedom))))

@@ -35,11 +35,20 @@ pub struct Covariance {
 }
 
 impl Covariance {
-    pub fn new(curvature: Curvature, is_free: &[bool]) -> Result<Covariance, Doubt> {
+    pub fn new(
+        curvature: Curvature,
+        is_free: &[bool],
+        is_weight: &[bool],
+    ) -> Result<Covariance, Doubt> {
         let normal = &curvature.normal;
+        // A weight whose effects cancel, as the last bias does under a pin, has rounding errors for entries.
+        let weights = (0..is_free.len()).filter(|&place| is_weight[place]);
+        let noise = 1e-12 * weights.map(|place| normal.diagonal(place)).fold(0.0, f64::max);
+        let counts =
+            |place: usize| is_free[place] && !(is_weight[place] && normal.diagonal(place) < noise);
         let scale = |place: usize| {
             Some(normal.diagonal(place).sqrt().recip())
-                .filter(|scale| is_free[place] && scale.is_finite())
+                .filter(|scale| counts(place) && scale.is_finite())
                 .unwrap_or(0.0)
         };
         let scales: Vec<f64> = (0..is_free.len()).map(scale).collect();

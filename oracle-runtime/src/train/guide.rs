@@ -37,19 +37,13 @@ impl<T: Real> Objective for Residuals<'_, '_, T> {
 
 /// Moves the weights that `is_free` names, as far as that lowers the objective.
 pub fn follow<T: Real>(engine: &mut Engine<T>, values: &mut [f64], is_free: impl Fn(&str) -> bool) {
-    let (model, allowed) = (engine.binding.model, starts::space(&engine.binding, values));
-    let mut space = allowed.clone();
-    space.lower.copy_from_slice(values);
-    space.upper.copy_from_slice(values);
-    for weight in model
+    let model = engine.binding.model;
+    let weights = model
         .parameters
         .iter()
-        .filter(|it| it.is_weight() && is_free(&it.name) && model.has_network())
-    {
-        for place in weight.offset..weight.offset + weight.width() {
-            (space.lower[place], space.upper[place]) = (allowed.lower[place], allowed.upper[place]);
-        }
-    }
+        .filter(|it| it.is_weight() && is_free(&it.name) && model.has_network());
+    let space = starts::space(&engine.binding, values)
+        .only(values, weights.flat_map(|it| it.offset..it.offset + it.width()));
     if model.program.guide.results == 0 || !model.settings.scaling || space.lower == space.upper {
         return;
     }

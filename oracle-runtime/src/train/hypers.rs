@@ -2,11 +2,11 @@
 
 use oracle_abi::{Method, Role};
 
-use super::scaling::spread;
 use super::{inducing, moments, periods};
 use crate::Real;
 use crate::data::Sheet;
 use crate::engine::Engine;
+use crate::moments::spread;
 use crate::optimise::Objective;
 use crate::process::Cloud;
 use crate::real::narrow;

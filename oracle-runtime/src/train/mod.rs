@@ -1,5 +1,6 @@
 //! One run of training: scale, start, optimise, judge.
 
+pub mod advice;
 mod covariance;
 mod enforce;
 mod guide;
@@ -24,7 +25,7 @@ use oracle_abi::Model;
 use rand::SeedableRng;
 use rand_pcg::Pcg64;
 
-pub(crate) use scaling::moments;
+use crate::moments::moments;
 pub(crate) use settings::check_settings;
 pub(crate) use unseen::Unseen;
 
@@ -147,9 +148,7 @@ impl<'a, T: Real> Problem<'a, T> {
     ) -> Result<Self> {
         let (model, mut engine) = (typed.model, typed.bind(data)?);
         let terms = model.program.terms.iter().zip(&engine.binding.counts);
-        let measured = terms
-            .filter(|(term, _)| term.cells.iter().any(|needed| !needed.is_empty()))
-            .map(|(_, &count)| count);
+        let measured = terms.filter(|(term, _)| term.is_measured()).map(|(_, &count)| count);
         let lacks_labels = model
             .processes
             .iter()
@@ -214,7 +213,7 @@ impl<'a, T: Real> Problem<'a, T> {
             }
             space(&engine.binding, &first).project(values);
             let is_frozen = |name: &str| {
-                model.settings.freeze.iter().any(|own| name.split('.').next() == Some(own))
+                model.parameters.iter().any(|it| it.name == name && starts::is_frozen(model, it))
             };
             starts::calm(engine, values, |name| !is_frozen(name));
         }

@@ -84,7 +84,9 @@ pub fn default_optimizers(binding: &Binding) -> Vec<Optimizer> {
     } else {
         most
     };
-    if model.program.squares.is_some()
+    // Without a network, L-BFGS soon learns a likelihood's true curvature.
+    if (model.program.is_sum_of_squares()
+        || model.program.squares.is_some() && has_hidden_layers(model))
         && values <= most
         && binding.residuals() as f64 * (values * values) as f64 <= FLOPS
     {

@@ -46,20 +46,20 @@ pub struct Outcome {
 impl<T: Real> Search<'_, '_, '_, T> {
     pub fn run(mut self, summary: &mut Summary) -> Result<Outcome> {
         let settings = &self.problem.engine.binding.model.settings;
-        let (start, first) = (self.start, self.problem.start.clone());
+        let first = self.problem.start.clone();
         let (mut stages, space) = (
             plan::stages(&self.problem.engine.binding),
             starts::space(&self.problem.engine.binding, &first),
         );
         stages.iter_mut().zip(self.limits).for_each(|(stage, &limit)| stage.cut_to(limit));
         let mut winner = None::<([f64; 2], Outcome)>;
-        for mut values in if start == 0 {
+        for mut values in if self.start == 0 {
             hypers::variations(&mut self.problem.engine, &first)
         } else {
             vec![first]
         } {
             space.project(&mut values);
-            let (score, outcome) = self.best_from(values, start, &stages, &space);
+            let (score, outcome) = self.best_from(values, &stages, &space);
             summary.interrupted = outcome.interrupted;
             if winner.as_ref().is_none_or(|(best, _)| score < *best) {
                 winner = Some((score, outcome));
@@ -74,7 +74,7 @@ impl<T: Real> Search<'_, '_, '_, T> {
                 break;
             }
             let earlier = std::mem::take(&mut outcome.stages);
-            outcome = self.descend_from(outcome.values, start, &stages, &space);
+            outcome = self.descend_from(outcome.values, &stages, &space);
             outcome
                 .stages
                 .iter_mut()
@@ -116,11 +116,10 @@ impl<T: Real> Search<'_, '_, '_, T> {
     fn best_from(
         &mut self,
         values: Vec<f64>,
-        start: usize,
         stages: &[Stage],
         space: &Space,
     ) -> ([f64; 2], Outcome) {
-        let mut direct = self.descend_from(values.clone(), start, stages, space);
+        let mut direct = self.descend_from(values.clone(), stages, space);
         let (score, horizons) = (self.score(&direct.values), self.problem.horizons());
         if direct.interrupted
             || values.is_empty()
@@ -134,7 +133,7 @@ impl<T: Real> Search<'_, '_, '_, T> {
         let grown = self.problem.grow_horizon(&values, &horizons, &mut |_, objective| {
             iterations += 1;
             let progress = Progress {
-                start: (start, starts),
+                start: (self.start, starts),
                 optimizer: "horizon",
                 iteration: (iterations, most),
                 objective,
@@ -144,8 +143,7 @@ impl<T: Real> Search<'_, '_, '_, T> {
             direct.interrupted = flow.is_break();
             flow
         });
-        let Some(mut other) = grown.map(|values| self.descend_from(values, start, stages, space))
-        else {
+        let Some(mut other) = grown.map(|values| self.descend_from(values, stages, space)) else {
             return (score, direct);
         };
         let ending = "grew to the whole record".into();
@@ -167,13 +165,7 @@ impl<T: Real> Search<'_, '_, '_, T> {
             .map(|validation| validation.loss(&parameters, &self.problem.scales))
     }
 
-    fn descend_from(
-        &mut self,
-        values: Vec<f64>,
-        start: usize,
-        stages: &[Stage],
-        space: &Space,
-    ) -> Outcome {
+    fn descend_from(&mut self, values: Vec<f64>, stages: &[Stage], space: &Space) -> Outcome {
         let learns = self.problem.engine.binding.model.has_network();
         let loss = learns.then(|| self.validation_loss(&values)).flatten();
         let best = loss.filter(|loss| loss.is_finite()).map(|loss| (loss, values.clone()));
@@ -187,9 +179,9 @@ impl<T: Real> Search<'_, '_, '_, T> {
             best,
         };
         let mut random =
-            Stream::Batches(start).random(self.problem.engine.binding.model.settings.seed);
+            Stream::Batches(self.start).random(self.problem.engine.binding.model.settings.seed);
         for &stage in stages.iter().filter(|_| !space.lower.is_empty()) {
-            let ending = self.run_stage(stage, start, space, &mut random, &mut outcome);
+            let ending = self.run_stage(stage, space, &mut random, &mut outcome);
             // Weights that turn out negative, say, leave a sum of squares without a Jacobian.
             if ending == Ending::Failed
                 && stage.is_default
@@ -203,7 +195,7 @@ impl<T: Real> Search<'_, '_, '_, T> {
                     patience: 150,
                     ..stage
                 };
-                self.run_stage(stage, start, space, &mut random, &mut outcome);
+                self.run_stage(stage, space, &mut random, &mut outcome);
             }
             if outcome.interrupted {
                 break;
@@ -215,7 +207,6 @@ impl<T: Real> Search<'_, '_, '_, T> {
     fn run_stage(
         &mut self,
         stage: Stage,
-        start: usize,
         space: &Space,
         random: &mut Pcg64,
         outcome: &mut Outcome,
@@ -247,7 +238,7 @@ impl<T: Real> Search<'_, '_, '_, T> {
                 mark = (iteration, objective);
             }
             let progress = Progress {
-                start: (start, model.settings.starts),
+                start: (self.start, model.settings.starts),
                 optimizer: name,
                 iteration: (iteration, stage.limit),
                 objective,
@@ -291,6 +282,9 @@ impl<T: Real> Search<'_, '_, '_, T> {
                 least_squares(engine, space, values, stage.limit, &mut watcher)
             }
         };
+        // A descent shows its values before any training row has tried them.
+        let is_descent = matches!(stage.optimizer, Optimizer::Adam(_) | Optimizer::Sgd(_));
+        outcome.best.take_if(|(_, best)| is_descent && engine.value(best).is_none());
         if let Some((_, best)) = &outcome.best {
             outcome.values.clone_from(best);
         }

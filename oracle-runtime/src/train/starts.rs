@@ -1,6 +1,6 @@
 //! Where a search starts.
 
-use oracle_abi::{Parameter, Sign, Start};
+use oracle_abi::{Model, Parameter, Sign, Start};
 use rand::RngExt;
 use rand_pcg::Pcg64;
 
@@ -19,7 +19,7 @@ pub fn space(binding: &Binding, values: &[f64]) -> Space {
     for parameter in &binding.model.parameters {
         for (_, places) in binding.layout.places(parameter, &binding.data.sheet) {
             for (element, place) in places.clone().enumerate() {
-                [space.lower[place], space.upper[place]] = if is_frozen(binding, parameter) {
+                [space.lower[place], space.upper[place]] = if is_frozen(binding.model, parameter) {
                     [values[place]; 2]
                 } else {
                     parameter.bounds(element)
@@ -31,8 +31,8 @@ pub fn space(binding: &Binding, values: &[f64]) -> Space {
     space
 }
 
-pub fn is_frozen(binding: &Binding, parameter: &Parameter) -> bool {
-    binding.model.settings.freeze.iter().any(|name| parameter.is_of(name))
+pub fn is_frozen(model: &Model, parameter: &Parameter) -> bool {
+    model.settings.freeze.iter().any(|name| parameter.is_of(name))
 }
 
 /// The start that the model states, with random weights.

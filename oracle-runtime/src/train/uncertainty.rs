@@ -3,7 +3,7 @@
 use oracle_abi::{Points, Process};
 
 use super::covariance::{Covariance, Curvature};
-use super::{Enforcement, starts};
+use super::{Enforcement, has_hidden_layers, starts};
 use crate::engine::Engine;
 use crate::optimise::{Normal, Objective, Space};
 use crate::real::narrow;
@@ -25,7 +25,9 @@ pub fn assess<T: Real>(
     summary: &mut Summary,
 ) -> Values {
     let (model, space) = (engine.binding.model, starts::space(&engine.binding, values));
-    let is_squares = model.program.squares.is_some() && model.program.likelihood.is_none();
+    // A network rarely ends at a minimum, where alone a Hessian is positive.
+    let is_squares = model.program.squares.is_some()
+        && (model.program.likelihood.is_none() || has_hidden_layers(model));
     let is_linearised = is_squares && settled && values.len() <= MOST_WEIGHTS;
     if values.is_empty() || !(space.is_weight.contains(&false) || is_linearised) {
         return Values::default();
@@ -36,12 +38,12 @@ pub fn assess<T: Real>(
         let curvature = match (model.program.likelihood, &model.program.squares) {
             (None, None) => Err(Doubt::OtherObjective),
             _ if !settled => Err(Doubt::NotConverged),
-            (Some(likelihood), _) => {
+            (Some(likelihood), _) if !is_squares => {
                 of_likelihood(engine, values, &space, &is_free, likelihood.term)
             }
-            (None, Some(_)) => of_squares(engine, values, &is_free),
+            _ => of_squares(engine, values),
         };
-        Covariance::new(curvature?, &is_free)
+        Covariance::new(curvature?, &is_free, &space.is_weight)
     };
     let free = covariance(engine);
     let held = (!model.program.requirements.is_empty())
@@ -59,7 +61,7 @@ pub fn assess<T: Real>(
                         })
                 };
                 let std_error = match () {
-                    () if starts::is_frozen(&engine.binding, parameter) => Err(Doubt::Frozen),
+                    () if starts::is_frozen(model, parameter) => Err(Doubt::Frozen),
                     () if !is_free[place] => Err(Doubt::OnBound),
                     () => covariance.and_then(|it| it.std_error(place)).and_then(|error| {
                         if is_fixed(error) { Err(Doubt::Required) } else { Ok(error) }
@@ -80,9 +82,6 @@ pub fn assess<T: Real>(
     }
     let Ok(covariance) = covariance else { return Values::default() };
     summary.freedom = covariance.curvature.freedom;
-    if summary.freedom.is_some() && !places.is_empty() && has_unequal_noise(engine, values) {
-        summary.notes.push("standard errors and intervals take one noise for all outputs, and theirs differ; `nll(y, sd)` with a `param` for each `sd` weighs them rightly".into());
-    }
     correlate(covariance, &places, summary);
     // A process's coefficients would have to move with its hyperparameters.
     if model.processes.iter().any(Process::has_labels) {
@@ -115,19 +114,6 @@ pub fn assess<T: Real>(
             .map(of_parameter)
             .collect(),
     )
-}
-
-fn has_unequal_noise<T: Real>(engine: &mut Engine<T>, values: &[f64]) -> bool {
-    let (terms, program) =
-        (engine.terms(&narrow(values)).unwrap_or_default(), &engine.binding.model.program);
-    let is_telling = |&term: &usize| {
-        engine.binding.counts[term] >= 10
-            && program.terms[term].cells.iter().any(|needed| !needed.is_empty())
-    };
-    let variances = (0..terms.len())
-        .filter(is_telling)
-        .map(|term| terms[term].0 * terms[term].1 / engine.binding.counts[term] as f64);
-    variances.clone().fold(0.0, f64::max) > 9.0 * variances.fold(f64::INFINITY, f64::min)
 }
 
 /// Values that are not determined move together along what the data leaves open, so they correlate too.
@@ -185,25 +171,15 @@ pub fn unit_of_objective<T: Real>(
     }
 }
 
-/// Gauss-Newton's.
-fn of_squares<T: Real>(
-    engine: &mut Engine<T>,
-    values: &[f64],
-    is_free: &[bool],
-) -> Result<Curvature, Doubt> {
+/// The Gauss-Newton matrix, which for a likelihood is half its Fisher information.
+fn of_squares<T: Real>(engine: &mut Engine<T>, values: &[f64]) -> Result<Curvature, Doubt> {
     let dense = engine.binding.layout.separable.0 as f64;
     if (engine.binding.residuals() as f64 + dense) * dense * dense > MOST_FLOPS {
         return Err(Doubt::TooManyValues);
     }
-    let (variance, freedom) =
-        residual_variance(engine, values, is_free.iter().filter(|&&is_free| is_free).count())?;
+    let (variance, freedom) = unit_of_objective(engine, values)?;
     let normal = engine.normal_equations(values).ok_or(Doubt::Undetermined)?;
-    Ok(Curvature {
-        normal,
-        variance,
-        noise: 1e-13f64.max(1e3 * T::EPSILON * T::EPSILON),
-        freedom: Some(freedom),
-    })
+    Ok(Curvature { normal, variance, noise: 1e-13f64.max(1e3 * T::EPSILON * T::EPSILON), freedom })
 }
 
 /// The objective is this multiple of the sum over rows.
@@ -229,8 +205,7 @@ fn residual_variance<T: Real>(
     let terms = engine.terms(&narrow(values)).map_err(|_| Doubt::Undetermined)?;
     let is_fitted =
         |term: &usize| program.domains[program.terms[*term].domain].residual_terms.contains(term);
-    let is_measured =
-        |term: &usize| program.terms[*term].cells.iter().any(|needed| !needed.is_empty());
+    let is_measured = |term: &usize| program.terms[*term].is_measured();
     // The points of a box are no measurements.
     let is_over_rows =
         |term: &usize| program.domains[program.terms[*term].domain].points == Points::Rows;

@@ -71,13 +71,7 @@ impl<'a, T: Real> Unseen<'a, T> {
 /// Fits the groups that `parameters` do not know, and returns all with `per`.
 fn warm_up<T: Real>(engine: &mut Engine<T>, parameters: &Values, scales: &Values) -> Values {
     let (mut values, free) = engine.adopt(parameters, scales);
-    let bounds = starts::space(&engine.binding, &values);
-    let mut space = bounds.clone();
-    space.lower.clone_from(&values);
-    space.upper.clone_from(&values);
-    for &place in &free {
-        (space.lower[place], space.upper[place]) = (bounds.lower[place], bounds.upper[place]);
-    }
+    let space = starts::space(&engine.binding, &values).only(&values, free);
     for (place, measured) in starts::first_measurements(&engine.binding) {
         values[place] = measured.clamp(space.lower[place], space.upper[place]);
     }

@@ -7,9 +7,9 @@ use oracle_abi::Settings;
 pub use plain::Lines;
 use plain::Use;
 
+use super::Origin;
 use super::file::{Complaint, Numbers, Stamps, cell_text};
 use super::labels::{Labels, LabelsBuilder};
-use super::table::Origin;
 use crate::error::{listed, quoted};
 use crate::{Error, Result};
 
@@ -97,6 +97,9 @@ impl<'a> Collector<'a> {
         let (rows, cell) = (self.extract.lines.len(), |place: Option<usize>| {
             place.and_then(|place| record.get(place)).unwrap_or_default()
         });
+        let is_marked = |cell: &[u8]| {
+            self.settings.missing.iter().any(|mark| mark.eq_ignore_ascii_case(&cell_text(cell)))
+        };
         let others = (0..self.numbers.len()).filter(|&column| Some(column) != self.wanted.time);
         for column in others.chain(self.wanted.time) {
             let place = self.wanted.numbers[column];
@@ -106,6 +109,13 @@ impl<'a> Collector<'a> {
                 }
                 _ => self.numbers[column]
                     .push(cell(place))
+                    .or_else(|why| {
+                        if is_marked(cell(place)) {
+                            self.numbers[column].push(b"")
+                        } else {
+                            Err(why)
+                        }
+                    })
                     .map(drop)
                     .or_else(|why| self.start_stamps(column, cell(place), why)),
             };
@@ -201,6 +211,18 @@ impl<'a> Collector<'a> {
 }
 
 impl Extract {
+    /// Empties the cells that hold a number which `marks` has for a missing value, in all columns but that of `time`.
+    pub fn forget(&mut self, marks: &[String], time: Option<usize>) {
+        for mark in marks.iter().filter_map(|mark| mark.parse::<f64>().ok()) {
+            let columns =
+                self.numbers.iter_mut().enumerate().filter(|(column, _)| Some(*column) != time);
+            columns
+                .flat_map(|(_, cells)| cells)
+                .filter(|cell| **cell == mark)
+                .for_each(|cell| *cell = f64::NAN);
+        }
+    }
+
     /// Adds the rows of another file, whose lines count on from `before`.
     pub fn append(&mut self, other: Extract, before: u32) {
         self.gaps.extend(other.gaps.iter().map(|row| self.lines.len() + row));

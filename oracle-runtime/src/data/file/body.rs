@@ -8,8 +8,8 @@ use super::ahead::read_ahead;
 use super::numbers::looks_numeric;
 use super::records::{Records, text};
 use super::{Layout, Text, is_missing, unreadable};
+use crate::data::Origin;
 use crate::data::extract::{Collector, Extract, Lines};
-use crate::data::table::Origin;
 use crate::{Error, Result};
 
 /// What the first cell of a row says if the row sums up the others.

@@ -11,13 +11,23 @@ use crate::train::measured_columns;
 /// A result of 1 should reach a rate's peaks, which are about this many times its typical size.
 const CREST: f64 = 3.0;
 
+/// A factor whose logarithm is within this of the right one is left as it is.
+const FAR: f64 = 3.0;
+
+/// Of the sizes that states call for, each with whether that state is measured. Those know best.
+fn mean_logarithm(sizes: &[(bool, f64)]) -> Option<f64> {
+    let any_measured = sizes.iter().any(|&(measured, _)| measured);
+    let logs =
+        sizes.iter().filter(|&&(measured, _)| measured == any_measured).map(|(_, size)| size.ln());
+    Some(moments(logs)?.0)
+}
+
 fn root_mean_square(values: impl Iterator<Item = f64> + Clone) -> Option<f64> {
     moments(values).map(|(mean, deviation)| mean.hypot(deviation)).filter(|size| size.is_normal())
 }
 
 impl<T: Real> Surveyor<'_, '_, T> {
-    /// The offset and size of a result that enters rates or outputs linearly at three values, 1
-    /// apart. One that passes through a function such as `exp` has no unit, and needs none.
+    /// The offset and size of a result that enters rates or outputs linearly at three values, 1 apart.
     pub(super) fn by_effect(
         &mut self,
         learned: &Learned,
@@ -25,17 +35,9 @@ impl<T: Real> Surveyor<'_, '_, T> {
         open: &[usize],
         probes: [f64; 3],
     ) -> Option<(f64, f64)> {
-        let states = self.model.row_states().len();
-        let affected = if learned.drives_states {
-            0..states
-        } else {
-            states..states + self.model.outputs.iter().map(|output| output.width).sum::<usize>()
-        };
-        let mut scales = self.silenced(open);
-        let [none, once, twice] = probes.map(|value| {
-            scales[offset] = value;
-            self.survey(&scales)
-        });
+        let [rates, outputs, _] = self.model.survey_places(0);
+        let (states, affected) = (rates.end, if learned.drives_states { rates } else { outputs });
+        let [none, once, twice] = self.probe(offset, open, probes);
         let mut sizes = Vec::new();
         for result in affected {
             let difference = |a: &[Vec<f64>], b: &[Vec<f64>]| -> Vec<f64> {
@@ -61,13 +63,51 @@ impl<T: Real> Surveyor<'_, '_, T> {
                 return Some(found);
             }
         }
-        // Measured states know best.
-        let any_measured = sizes.iter().any(|&(measured, _)| measured);
-        let logs = sizes
-            .iter()
-            .filter(|&&(measured, _)| measured == any_measured)
-            .map(|(_, size)| size.ln());
-        moments(logs).map(|(mean, _)| (0.0, CREST * mean.exp()))
+        Some((0.0, CREST * mean_logarithm(&sizes)?.exp()))
+    }
+
+    /// The same for the logarithm of a rate's factor, where a result of 0 would be far off.
+    pub(super) fn by_exponent(&mut self, offset: usize, open: &[usize]) -> Option<(f64, f64)> {
+        let [least, none, once, twice] =
+            self.probe(offset, open, [super::VANISHING, 0.0, 1.0, 2.0]);
+        let (mut sizes, mut growth) = (Vec::new(), None);
+        for state in 0..self.model.row_states().len() {
+            let effect = |probed: &[Vec<f64>]| {
+                root_mean_square(probed[state].iter().zip(&least[state]).map(|(a, b)| a - b))
+            };
+            let [Some(none), Some(once), Some(twice)] =
+                [&none, &once, &twice].map(|probed| effect(probed))
+            else {
+                continue;
+            };
+            growth = Some((once / none).ln())
+                .filter(|growth| *growth > 0.1 && ((twice / once).ln() - growth).abs() < 1e-2);
+            growth?;
+            let known: Vec<f64> = least[state]
+                .iter()
+                .map(|&rate| if rate.abs() < 1e-20 * none { 0.0 } else { rate })
+                .collect();
+            sizes.extend(
+                self.typical_rate(state, &known)
+                    .map(|rate| (self.model.row_states()[state].observed.is_some(), rate / none)),
+            );
+        }
+        let distance = mean_logarithm(&sizes).filter(|distance| distance.abs() > FAR)?;
+        Some((distance / growth?, growth?.recip()))
+    }
+
+    /// The survey with each of these constants in the place of one result.
+    fn probe<const N: usize>(
+        &mut self,
+        offset: usize,
+        open: &[usize],
+        constants: [f64; N],
+    ) -> [Vec<Vec<f64>>; N] {
+        let mut scales = self.silenced(open);
+        constants.map(|constant| {
+            scales[offset] = constant;
+            self.survey(&scales)
+        })
     }
 
     /// How fast a state changes: as measured, or else by the known physics, or else by its own

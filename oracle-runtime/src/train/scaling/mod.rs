@@ -10,25 +10,12 @@ use oracle_abi::{Argument, Ending, Learned, LearnedKind, Model};
 
 use super::hypers::{self, MOST_POINTS, Sample};
 use crate::engine::Engine;
+use crate::moments::{moments, spread};
 use crate::real::narrow;
 use crate::{Error, Real, Result, Values};
 
-/// The mean and the population deviation of the finite values, if there are any.
-pub fn moments(values: impl Iterator<Item = f64> + Clone) -> Option<(f64, f64)> {
-    let values = values.filter(|value| value.is_finite());
-    // Measured from the first value, a constant column has a deviation of exactly 0.
-    let (first, count) = (values.clone().next()?, values.clone().count() as f64);
-    let mean = first + values.clone().map(|value| value - first).sum::<f64>() / count;
-    Some((mean, (values.map(|value| (value - mean).powi(2)).sum::<f64>() / count).sqrt()))
-}
-
-/// The deviation; or for a constant its size, or 1.
-pub fn spread((mean, deviation): (f64, f64)) -> f64 {
-    [deviation, mean.abs()]
-        .into_iter()
-        .find(|&size| size > 1e-14 * mean.abs() && size.is_normal())
-        .unwrap_or(1.0)
-}
+/// An exponent at which a factor is as good as 0.
+const VANISHING: f64 = -80.0;
 
 struct Surveyor<'e, 'a, T> {
     engine: &'e mut Engine<'a, T>,
@@ -167,12 +154,17 @@ impl<T: Real> Surveyor<'_, '_, T> {
 
     /// The measurements where a state has them, and else the known physics on its own.
     fn guess_states(&mut self, open: &[usize]) {
-        let (count, scales) = (self.model.row_states().len(), self.silenced(open));
-        self.engine.set_scales(&scales);
-        self.states = self
-            .engine
-            .states(&self.values)
-            .unwrap_or_else(|_| vec![T::ONE; count * self.engine.binding.data.len()]);
+        let (count, mut scales) = (self.model.row_states().len(), self.silenced(open));
+        // A result of 0 does not silence a function inside `exp`.
+        let simulated = [None, Some(VANISHING)].into_iter().find_map(|offset| {
+            for (&place, offset) in open.iter().zip(offset.into_iter().cycle()) {
+                scales[self.model.learned[place].scale_places()[2].clone()].fill(offset);
+            }
+            self.engine.set_scales(&scales);
+            self.engine.states(&self.values).ok()
+        });
+        self.states =
+            simulated.unwrap_or_else(|| vec![T::ONE; count * self.engine.binding.data.len()]);
         let data = &self.engine.binding.data;
         for (place, column) in self
             .model
@@ -202,10 +194,8 @@ impl<T: Real> Surveyor<'_, '_, T> {
         if learned.calls == 0 || learned.arguments.iter().all(|argument| argument.range.is_some()) {
             return Vec::new();
         }
-        let outputs: usize = model.outputs.iter().map(|output| output.width).sum();
-        let earlier: usize =
-            model.learned[..place].iter().map(|earlier| earlier.calls * earlier.arity()).sum();
-        self.survey(scales).split_off(model.row_states().len() + outputs + earlier)
+        let [.., arguments] = model.survey_places(place);
+        self.survey(scales).split_off(arguments.start)
     }
 
     /// What a process without labels will see: each argument's range, or else its values in the rows.
@@ -296,7 +286,8 @@ impl<T: Real> Surveyor<'_, '_, T> {
                 .or_else(|| {
                     self.by_effect(learned, offset, open, [20.0, 21.0, 22.0])
                         .filter(|&(_, size)| size > 1.0)
-                });
+                })
+                .or_else(|| learned.drives_states.then(|| self.by_exponent(offset, open))?);
             (self.scales[offset], self.scales[size]) = match (found, learned.ending) {
                 (Some(found), Ending::Linear) => found,
                 (Some((offset, size)), Ending::Positive) => (0.0, offset.hypot(size)),

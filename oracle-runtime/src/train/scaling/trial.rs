@@ -31,9 +31,10 @@ impl<T: Real> Surveyor<'_, '_, T> {
             self.misfit(&scales, sample.as_ref())
         };
         let signs = if learned.ending == Ending::Positive { &[1.0][..] } else { &[1.0, -1.0] };
-        let (mut best, mut least) = (0.0, misfit(0.0));
+        let at_zero = misfit(0.0);
+        let (mut best, mut least) = (0.0, at_zero);
         for sign in signs {
-            let mut own_least = f64::INFINITY;
+            let (mut own_least, mut last) = (f64::INFINITY, at_zero);
             for constant in (-DECADES..=DECADES).map(|decade| sign * 10f64.powi(decade)) {
                 let found = misfit(constant);
                 // On a plateau, the first is as good as any.
@@ -41,9 +42,14 @@ impl<T: Real> Surveyor<'_, '_, T> {
                     (best, least) = (constant, found);
                 }
                 own_least = own_least.min(found);
-                if found > 2.0 * own_least + 0.01 {
+                // Once its effect has saturated, a larger one only makes a simulation stiffer.
+                let is_near = |other: f64, share: f64| (found - other).abs() < share * found;
+                let is_saturated =
+                    sample.is_none() && is_near(last, 0.01) && !is_near(at_zero, 0.1);
+                if found > 2.0 * own_least + 0.01 || is_saturated {
                     break;
                 }
+                last = found;
             }
         }
         // Only a clear gain is evidence of other units.
