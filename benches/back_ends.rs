@@ -1,5 +1,6 @@
-//! Times a training step of the macro's code beside the JIT's, on one core: `cargo bench [NAME]`.
+//! Times the macro's code beside the JIT's, on one core: `cargo bench [NAME]`.
 
+use std::hint::black_box;
 use std::ops::ControlFlow;
 use std::time::Instant;
 
@@ -30,7 +31,21 @@ fn median(mut values: Vec<f64>) -> f64 {
     values[values.len() / 2]
 }
 
+/// The time of one call, in microseconds.
+fn call_time<R>(calls: u32, mut call: impl FnMut() -> R) -> f64 {
+    let start = Instant::now();
+    (0..calls).for_each(|_| drop(black_box(call())));
+    1e6 * start.elapsed().as_secs_f64() / f64::from(calls)
+}
+
 /// The two take turns, so that a change in the machine's speed touches both.
+fn report<M>(name: &str, both: &mut [M; 2], mut time: impl FnMut(&mut M) -> f64) {
+    let rounds: Vec<[f64; 2]> = (0..ROUNDS).map(|_| both.each_mut().map(&mut time)).collect();
+    let [jit, rust] = [0, 1].map(|side| median(rounds.iter().map(|round| round[side]).collect()));
+    let ratio = median(rounds.iter().map(|[jit, rust]| jit / rust).collect());
+    println!("{name:<48} {jit:>10.2} {rust:>10.2} {ratio:>8.2}");
+}
+
 fn compare(name: &str, generated: &impl Model, data: &Table) {
     if !std::env::args().skip(1).all(|word| word.starts_with('-') || name.contains(&word)) {
         return;
@@ -45,11 +60,27 @@ fn compare(name: &str, generated: &impl Model, data: &Table) {
         (settings.optimizer, settings.split) =
             (vec![Optimizer::Adam(descent)], Some([1.0, 0.0, 0.0]));
     }
-    let rounds: Vec<[f64; 2]> =
-        (0..ROUNDS).map(|_| both.each_ref().map(|model| step_time(model, data))).collect();
-    let [jit, rust] = [0, 1].map(|side| median(rounds.iter().map(|round| round[side]).collect()));
-    let ratio = median(rounds.iter().map(|[jit, rust]| jit / rust).collect());
-    println!("{name:<24} {jit:>9.1} {rust:>9.1} {ratio:>8.2}");
+    report(&format!("{name}: gradient and Adam"), &mut both, |model| step_time(model, data));
+
+    let mut fits = both.map(|model| model.train(data).expect("the model trains"));
+    report(&format!("{name}: predict the table"), &mut fits, |fit| {
+        call_time(3, || fit.predict(data))
+    });
+    let mut predictors = fits.map(|fit| fit.predictor().expect("it has a predictor"));
+    let [inputs, start] = [&predictors[0].names().inputs, &predictors[0].names().states]
+        .map(|names| vec![0.5; names.len()]);
+    let mut state = start.clone();
+    if start.is_empty() {
+        return report(&format!("{name}: one row"), &mut predictors, |own| {
+            call_time(999, || own.predict(&inputs).expect("it predicts")[0])
+        });
+    }
+    report(&format!("{name}: one step with Jacobians"), &mut predictors, |own| {
+        call_time(99, || {
+            state.copy_from_slice(&start);
+            own.step_with_jacobians(&mut state, &inputs, 0.5).map(drop).expect("it steps")
+        })
+    });
 }
 
 /// Runs that differ in their feed and their start. Their measurements only need to be there.
@@ -70,12 +101,12 @@ fn cultures(runs: usize) -> Table {
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     rayon::ThreadPoolBuilder::new().num_threads(1).use_current_thread().build_global()?;
-    println!("{:<24} {:>9} {:>9} {:>8}", "gradient and Adam", "JIT, µs", "macro, µs", "speed-up");
+    println!("{:<48} {:>10} {:>10} {:>8}", "", "JIT, µs", "macro, µs", "speed-up");
     compare("bioreactor", &Bioreactor::new(), &Table::open("examples/bioreactor/runs.csv")?);
     compare("classifier", &FlowRegime::new(), &Table::open("examples/classifier/flows.csv")?);
     compare("fin", &Fin::new(), &Table::open("examples/fin/sensors.csv")?);
     compare("kinetics", &Kinetics::new(), &Table::open("examples/kinetics/batches.csv")?);
-    for runs in [1, 64, 640] {
+    for runs in [1, 640] {
         let mut yeast = Yeast::new();
         compare(&format!("yeast, {runs} runs"), &yeast, &cultures(runs));
         yeast.settings_mut().solver = Solver::Rk4 { steps: 2 };

@@ -58,9 +58,9 @@ pub use oracle_macros::oracle;
 pub use oracle_runtime::{
     Candidate, Cells, Classes, Column, Correlation, Descent, Doubt, Error, Estimate, Evaluation,
     Executable, Files, Finding, Fit, Goal, Init, Jacobians, Matrix, Metric, Model, Names,
-    Optimizer, Parameters, Predictions, Predictor, Profile, Progress, Record, Score, Scores,
-    Settings, Solver, StageReport, Summary, Surface, Table, Tensor, Trained, Training, Values,
-    Verdict,
+    Optimizer, Parameters, Predictions, Predictor, Profile, Progress, Record, Result, Score,
+    Scores, Settings, Solver, StageReport, Summary, Surface, Table, Tensor, Trained, Training,
+    Values, Verdict,
 };
 #[doc(hidden)]
 pub use oracle_runtime::{glue, jobs};

@@ -205,3 +205,26 @@ fn a_write_that_fails_leaves_the_old_fit() {
     assert!(fs::read(folder.path().join("model.fit")).unwrap() == old);
     assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 3);
 }
+
+#[test]
+fn start_values_in_json_are_not_replaced() {
+    let folder = folder(MODEL, DATA);
+    fs::write(folder.path().join("start.json"), "{}").unwrap();
+    let output =
+        orc(folder.path(), &["train", "model.orc", "--init", "start.json", "--out", "start.json"]);
+    assert_eq!(
+        (output.status.code(), fs::read(folder.path().join("start.json")).unwrap()),
+        (Some(1), b"{}".to_vec())
+    );
+}
+
+#[test]
+fn a_rare_measurement_makes_a_soft_sensor() {
+    let row = |t: i32| {
+        format!("{t},{},{}\n", if t % 10 == 0 { (t % 7).to_string() } else { String::new() }, t % 7)
+    };
+    let folder = folder("", &format!("t,lab,probe\n{}", String::from_iter((0..100).map(row))));
+    assert!(
+        stdout(folder.path(), &["new", "--data", "data.csv"]).contains("output lab = f(probe);")
+    );
+}

@@ -208,3 +208,47 @@ fn a_failed_simulation_names_its_place() {
         "{message}"
     );
 }
+
+/// Faster runs need more steps, so lanes finish at different times and change places.
+#[test]
+fn lanes_of_unlike_pace_have_their_own_gradients() {
+    let rows: Vec<[f64; 2]> =
+        (0..23).flat_map(|run| (0..4 + run % 5).map(move |t| [run, t].map(f64::from))).collect();
+    let column =
+        |cell: &dyn Fn(f64, f64) -> f64| Vec::from_iter(rows.iter().map(|&[run, t]| cell(run, t)));
+    let pace = |run: f64| 1.0 + (run * 7.0) % 11.0;
+    let data = table([
+        ("run", column(&|run, _| run)),
+        ("t", column(&|_, t| t)),
+        ("w", column(&|run, _| pace(run))),
+        ("u", column(&|_, t| (t / 2.0).floor())),
+        ("x", column(&|_, _| 0.0)),
+    ]);
+    let found = evaluate(
+        "param k = 1 per experiment; time t; input w, u; state x = 0; state v = 1; state z = 0;
+         der(x) = k * w * v; der(v) = -k * w * x; der(z) = u; output x; minimize sse(x);
+         train { experiment = \"run\"; solver = explicit(rtol = 1e-9, atol = 1e-11); }",
+        &data,
+    );
+    // Each run's part of the objective is the sum of `sin(k w t)²`.
+    for (run, &slope) in (0..).map(f64::from).zip(&found.gradient["k"].numbers) {
+        let angles = rows.iter().filter(|row| row[0] == run).map(|row| pace(run) * row[1]);
+        let expected: f64 = angles.map(|angle| angle * (2.0 * angle).sin()).sum();
+        assert!((slope - expected).abs() < 1e-4, "run {run}: {slope}, but {expected}");
+    }
+}
+
+#[test]
+fn the_logarithm_of_a_tiny_rate_finds_its_size() {
+    let times = spaced(0.0, 10.0, 30);
+    let data = table([("x", map(&times, |t| (-0.3 * t).exp())), ("t", times)]);
+    let model =
+        "time t; state x = 1; learn f(v) = dense(3, tanh) |> dense(1); let rate = exp(f(x));
+        der(x) = -1e12 * rate * x; output x; train { split = none; }";
+    let grid = table([("v", vec![0.5])]);
+    assert_close(
+        train(model, &data).predict_function("f", &grid).unwrap().numbers("f").unwrap()[0].exp(),
+        3e-13,
+        1e-2,
+    );
+}

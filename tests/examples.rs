@@ -197,3 +197,51 @@ fn lyapunov() {
     assert!(column(&printed[1]).is_sorted_by(|before, after| before > after && *after > 0.0));
     assert_eq!(printed[2].matches("proved").count(), 2);
 }
+
+/// Whether a line has these words, and numbers within a fifth of these.
+fn resembles(line: &str, shown: &str) -> bool {
+    let is_alike = |(a, b): (&str, &str)| match [a, b].map(str::parse::<f64>) {
+        [Ok(a), Ok(b)] => (a - b).abs() <= 0.2 * b.abs(),
+        _ => a == b,
+    };
+    let [words, shown] = [line, shown].map(str::split_whitespace);
+    words.clone().count() == shown.clone().count() && words.zip(shown).all(is_alike)
+}
+
+#[test]
+fn the_tutorial_prints_what_it_shows() {
+    let (scratch, example) =
+        (tempfile::tempdir().unwrap(), Path::new(ROOT).join("examples/bioreactor"));
+    let folder = scratch.path();
+    for name in ["runs.csv", "substrate.csv"] {
+        fs::copy(example.join(name), folder.join(name)).unwrap();
+    }
+    let (mut model, mut printed) = (String::new(), String::new());
+    for block in include_str!("../docs/tutorial.md").split("```").skip(1).step_by(2) {
+        match block.split_once('\n').unwrap() {
+            ("csv", rows) => {
+                assert!(fs::read_to_string(folder.join("runs.csv")).unwrap().starts_with(rows))
+            }
+            ("sh", commands) => commands.lines().for_each(|command| {
+                printed = stdout(folder, &command.split(' ').skip(1).collect::<Vec<_>>())
+            }),
+            ("text", lines) => lines.lines().for_each(|shown| {
+                assert!(printed.lines().any(|line| resembles(line, shown)), "{shown}\n{printed}")
+            }),
+            (_, statements) => {
+                model += statements;
+                fs::write(folder.join("reactor.orc"), &model).unwrap();
+            }
+        }
+    }
+    let errors = ["draft.fit", "reactor.fit"].map(|fit| {
+        match Fit::load(folder.join(fit)).unwrap().summary.test[1].scores {
+            Scores::Numbers { rmse, .. } => rmse.unwrap(),
+            classes => panic!("{classes:?}"),
+        }
+    });
+    assert!(
+        errors[0] > 0.12 && errors[1] < 0.08 && folder.join("reactor.html").exists(),
+        "{errors:?}"
+    );
+}

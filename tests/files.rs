@@ -245,3 +245,11 @@ fn a_file_too_large_to_keep_is_read_whole() {
     let found = read(format!("x,note,y\r\n{}", rows.collect::<String>()), "split = none;").unwrap();
     assert!(found.into_iter().eq((0..70_000).map(|row| f64::from(row) + 0.5)));
 }
+
+#[test]
+fn further_marks_are_missing_values() {
+    let contents = "y,x\n1,bad\n2,1.5\n3,-999.0\n4,I/O Timeout\n5,2\n";
+    let found = read(contents, "missing = (\"Bad\", \"I/O Timeout\", -999);").unwrap();
+    assert_eq!(format!("{found:?}"), "[NaN, 1.5, NaN, NaN, 2.0]");
+    assert!(read(contents, "missing = \"Bad\";").unwrap_err().contains("line 5"));
+}

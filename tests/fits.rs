@@ -122,3 +122,27 @@ fn start_values_are_checked() {
         assert!(message.contains(expected), "{message}");
     }
 }
+
+#[test]
+fn start_values_find_their_labels_however_written() {
+    let (model, data) = (
+        compile("param c = 0 per \"g\"; output y = c; minimize sse(y);"),
+        file("g,y\n1.0,2\ne\u{301},3\n"),
+    );
+    let start = Init::from_json("{\"c\": {\"1\": 2, \"e\u{301}\": 3}}").unwrap();
+    assert_eq!(model.evaluate(&data, Some(&start)).unwrap().objective, 0.0);
+}
+
+#[test]
+fn the_unit_of_time_belongs_to_a_model() {
+    let model = |unit: &str| compile(&format!("param k = 1; time t in {unit}; output y = k * t;"));
+    let fit = model("hours").train(&file("t,y\n00:00:00,0\n02:00:00,1\n")).unwrap().into_fit();
+    assert!(model("minutes").with_fit(fit).unwrap_err().message.contains("does not belong"));
+}
+
+#[test]
+fn a_constant_that_no_fit_could_hold_is_refused() {
+    let source = Source::new("const cap = 1; param k = 1; output y = min(k, cap);")
+        .set("cap", f64::INFINITY);
+    assert!(source.compile().unwrap_err().to_string().contains("finite"));
+}

@@ -181,3 +181,16 @@ fn generated_code_searches_too() {
     let loaded = Power::new().with_fit(trained.into_fit()).unwrap();
     assert_close(loaded.predict(&file("x\n5\n")).unwrap().numbers("y").unwrap()[0], 75.0, 1e-9);
 }
+
+#[test]
+fn candidates_cannot_differ_in_their_rows() {
+    for setting in ["rows = x <= n", "test = far", "missing = n"] {
+        let model = format!(
+            "const n = choose(40, 20); param k = 1; input x; let far = x > n; output y = k * x; train {{ {setting}; }}"
+        );
+        assert!(
+            ml_oracle::compile(&model).unwrap_err().to_string().contains("same rows"),
+            "{setting}"
+        );
+    }
+}

@@ -20,7 +20,7 @@ fn check_within(equations: &str, end: f64, expected: [f64; 2], tolerance: f64) {
             "time t; {equations} output x; minimize sse(x); train {{ experiment = \"run\"; {solver} }}"
         );
         let rows: String = (0..runs).map(|run| format!("{run},0,\n{run},{end},-1\n")).collect();
-        let found = evaluate(&source, &file(format!("run,t,x\n{rows}")));
+        let found = evaluate(&source, &file(format!("run,t,x,edge\n{rows}")));
         let x = (found.objective / f64::from(runs)).sqrt() - 1.0;
         let slope = value(&found.gradient, "p") / f64::from(runs) / (2.0 * (x + 1.0));
         let is_close = |found: f64, expected: f64| {
@@ -202,4 +202,18 @@ fn derivatives_across_checkpoints_are_right() {
         let slope = value(&model.evaluate(&data, Some(&best)).unwrap().gradient, "k");
         assert!(slope.abs() < 1e-3 * value(&at.gradient, "k").abs(), "{slope}");
     }
+}
+
+/// From `k = 1` on the switch chatters, but in one training run alone. All runs pull that way.
+#[test]
+fn a_descent_ends_short_of_where_the_model_fails() {
+    let rows: String =
+        (0..8).map(|run| format!("{run},0,0,{}\n{run},9,0.5,\n", 1 + run.min(1))).collect();
+    let fit = train(
+        "param k = 0.9; time t; input edge; learn f(v) = dense(1); state x = 0; state z = 0; der(z) = 1e-9 * f(x);
+         der(x) = if x > 0.5 { edge - k } else { 1 }; output x;
+         train { experiment = \"run\"; shuffle = false; optimizer = adam(rate = 0.03); }",
+        &file(format!("run,t,x,edge\n{rows}")),
+    );
+    assert_close(value(&fit.parameters, "k"), 1.0, 0.05);
 }

@@ -174,3 +174,72 @@ fn use_beyond_the_training_range_is_noted() {
         "{notes:?}"
     );
 }
+
+#[test]
+fn a_network_with_a_likelihood_has_standard_errors() {
+    let (x, random) = (spaced(0.0, 3.0, 400), &mut Pcg64::seed_from_u64(1));
+    let data = table([("y", map(&x, |x| x.sin() + 0.1 * noise(random))), ("x", x)]);
+    let fit = train(
+        "param sd = 1 in [0, inf]; input x; learn f(x) = dense(4, tanh) |> dense(1) where f(0) == 0;
+         output y = f(x); minimize nll(y, sd); train { split = none; }",
+        &data,
+    );
+    // A deviation that is estimated from `n` cells has the error `sd / sqrt(2 n)`.
+    let sd = &fit.summary.estimates[0];
+    assert_close(sd.value, 0.1, 0.1);
+    assert_close(sd.std_error.unwrap(), sd.value / 800f64.sqrt(), 0.02);
+    let found = fit.predict_interval(&table([("x", vec![1.5])]), 0.999).unwrap();
+    let [low, high] = ["y_low", "y_high"].map(|end| found.numbers(end).unwrap()[0]);
+    assert!((low..high).contains(&1.5f64.sin()) && high - low < 0.15, "{low} to {high}");
+}
+
+#[test]
+fn least_squares_finds_the_maximum_of_a_likelihood() {
+    let data = file("y\n1\n3\n2\n7\n2\n");
+    for loss in ["poisson(y)", "binomial(y, 10)", "nll(y, sd)"] {
+        let fit = train(
+            &format!(
+                "param m = 1 in [0.1, 9]; param sd = 1 in [0.1, 9]; output y = m; minimize {loss}; train {{ optimizer = least_squares(); }}"
+            ),
+            &data,
+        );
+        assert_close(common::value(&fit.parameters, "m"), 3.0, 1e-6);
+        if loss.contains("sd") {
+            assert_close(common::value(&fit.parameters, "sd"), 4.4f64.sqrt(), 1e-6);
+        }
+    }
+}
+
+#[test]
+fn a_threshold_that_no_row_reaches_widens_no_interval() {
+    let widths = ["", "+ if x > edge { 9 } else { 0 }"].map(|beyond| {
+        let model = format!(
+            "param edge = 5.1; param a = 0; param b = 0; input x; output y = a + b * x {beyond};"
+        );
+        let found = train(&model, &five_points()).predict_interval(&five_points(), 0.9).unwrap();
+        found.numbers("y_high").unwrap()[4] - found.numbers("y").unwrap()[4]
+    });
+    assert_close(widths[1], widths[0], 1e-3);
+}
+
+#[test]
+fn a_profile_refuses_a_binding_requirement_and_other_labels() {
+    let profile =
+        |more: &str| train(&format!("{LINE} {more}"), &five_points()).profile(&five_points(), 0.95);
+    assert!(profile("require b >= 2;").unwrap_err().message.contains("`require`"));
+    assert!(profile("require b >= -2;").is_ok());
+
+    let data = |labels: [&str; 4]| {
+        file(format!(
+            "g,y\n{},1\n{},1.1\n{},2\n{},2.1\n",
+            labels[0], labels[1], labels[2], labels[3]
+        ))
+    };
+    let fit = train("param c = 0 per \"g\"; output y = c;", &data(["a", "a", "b", "b"]));
+    assert!(
+        fit.profile(&data(["a", "b", "a", "b"]), 0.95)
+            .unwrap_err()
+            .message
+            .contains("not the data")
+    );
+}

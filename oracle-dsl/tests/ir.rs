@@ -57,7 +57,7 @@ fn sums_of_squares_are_recognised() {
         let source = format!(
             "param a = 1; param w[9] = 0; input x, s; output y = a * x; output v[2] = [a, w[0]]; minimize {objective};"
         );
-        compile(&source, &Options::default()).unwrap().model.program.squares.is_some()
+        compile(&source, &Options::default()).unwrap().model.program.is_sum_of_squares()
     };
     let squares = [
         "mse(y) / 4 + 0.1 * l2(w) + (a - 1)^2 - 3",

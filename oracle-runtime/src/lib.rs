@@ -42,17 +42,22 @@ pub use data::{Cells, Classes, Table};
 pub use error::{Error, Result};
 #[doc(hidden)]
 pub use fearless_simd;
+#[doc(hidden)]
+pub use fit::write_whole;
 pub use fit::{
     Candidate, Correlation, Doubt, Estimate, Files, Fit, Init, Metric, Scores, StageReport,
     Summary, Tensor, Values,
 };
+#[doc(hidden)]
 pub use kernels::{Kernels, MapKernel, ProductKernel};
 pub use oracle_abi::{Descent, Goal, Optimizer, Score, Settings, Solver};
 pub use predict::{Column, Predictions};
 pub use profile::Profile;
+#[doc(hidden)]
 pub use real::Real;
 #[doc(hidden)]
 pub use review::Rows;
+#[doc(hidden)]
 pub use roots::SystemKernel;
 pub use train::{Evaluation, Progress, Surface, Training};
 pub use verify::{Finding, Verdict};

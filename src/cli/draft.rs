@@ -69,6 +69,12 @@ impl Column {
         2 * numbers.windows(2).filter(|pair| pair[0] == pair[1]).count() > numbers.len()
     }
 
+    fn is_rare(&self) -> bool {
+        self.numbers().is_some_and(|numbers| {
+            5 * numbers.iter().filter(|it| !it.is_nan()).count() < numbers.len()
+        })
+    }
+
     /// Its name with `size`, and its header where that differs.
     fn declared(&self, size: &str) -> String {
         let from = if self.name == self.header.trim() {
@@ -166,7 +172,22 @@ pub fn model(table: &Table, path: &str) -> Result<String> {
     let mut text = String::from(
         "// A first model, guessed from the columns. Put in what you know, and let the network learn only the rest.\nmodel Draft;\n\n",
     );
+    let (rare, frequent): (Vec<&Column>, Vec<&Column>) =
+        used.iter().partition(|column| column.is_rare());
     match (&time, &used[..]) {
+        _ if let ([output], [first, ..], None) = (&rare[..], &frequent[..], &experiment) => {
+            let arguments = names(&frequent);
+            text.extend(time.iter().map(|time| format!("time {};\n", time.declared(""))));
+            text.extend(frequent.iter().map(|column| column.input()));
+            text += &format!(
+                "\n// An argument such as `lag({}, 3)` allows for a delay.\nlearn f({arguments}) = gp(matern52());\n",
+                first.name
+            );
+            text += &format!(
+                "\n// The one rare measurement is taken for the result.\noutput {} = f({arguments});\n",
+                output.declared("")
+            );
+        }
         (Some(time), _) if !measured.is_empty() => {
             text += &format!("time {};\n", time.declared(""));
             text.extend((!held.is_empty()).then(|| {

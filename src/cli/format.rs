@@ -43,11 +43,7 @@ fn one(path: &Path, only_checks: bool, out: &mut impl Write) -> Result {
 
 /// In one step, so that a full disk leaves the model whole.
 fn replace(path: &Path, text: &str) -> std::io::Result<()> {
-    let path = path.canonicalize()?;
     // A rename alone would pass over a file that is read-only.
-    std::fs::File::options().write(true).open(&path)?;
-    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
-    file.write_all(text.as_bytes())?;
-    file.as_file().set_permissions(path.metadata()?.permissions())?;
-    Ok(file.persist(path).map(drop)?)
+    std::fs::File::options().write(true).open(path)?;
+    oracle_runtime::write_whole(path, text.as_bytes())
 }

@@ -1,4 +1,6 @@
-//! Writes the random models as calls of `oracle!`.
+//! Writes the random models, and those in which the features meet, as calls of `oracle!`.
+
+mod features;
 
 #[path = "../common/programs.rs"]
 #[allow(dead_code, reason = "the other models serve other tests")]
@@ -27,6 +29,21 @@ const WRITTEN: [(&str, &str); 4] = [
     ),
 ];
 
+/// The models, and a function of this name that lists them.
+fn listing(name: &str, models: impl Iterator<Item = String>) -> String {
+    let (mut macros, mut list) = (String::new(), String::new());
+    for (place, model) in models.enumerate() {
+        let own = format!("{}{place}", name.to_uppercase());
+        let text = format!("model {own};\n{model}");
+        macros += &format!("ml_oracle::oracle! {{\n{text}\n}}\n");
+        list += &format!("({text:?}, {own}::new().executable().clone()),\n");
+    }
+    format!(
+        "{macros}/// Each model's text, and its generated code.\n\
+         pub fn {name}() -> Vec<(&'static str, Executable)> {{ vec![{list}] }}\n"
+    )
+}
+
 fn main() -> std::io::Result<()> {
     let precision = |seed: u64| if seed % 3 == 2 { "f32" } else { "f64" };
     let statics = (0..5)
@@ -41,21 +58,14 @@ fn main() -> std::io::Result<()> {
     });
     let written =
         WRITTEN.map(|(model, settings)| (format!("input x, z, v[5]; {model}"), "f64", settings));
-    let (mut macros, mut list) = (String::new(), String::new());
     let random = statics
         .chain(dynamics)
         .map(|(model, precision, settings)| (model + RIDGE, precision, settings));
-    for (place, (model, precision, settings)) in random.chain(written).enumerate() {
-        let text = format!(
-            "model Random{place};\n{model}\ntrain {{ split = none; precision = {precision}; {settings} }}"
-        );
-        macros += &format!("ml_oracle::oracle! {{\n{text}\n}}\n");
-        list += &format!("({text:?}, Random{place}::new().executable().clone()),\n");
-    }
-    let code = format!(
-        "{macros}/// Each model's text, and its generated code.\n\
-         pub fn all() -> Vec<(&'static str, Executable)> {{ vec![{list}] }}"
-    );
+    let random = random.chain(written).map(|(model, precision, settings)| {
+        format!("{model}\ntrain {{ split = none; precision = {precision}; {settings} }}")
+    });
+    let meetings = features::meetings().into_iter().map(|names| features::model(&names));
+    let code = listing("random", random) + &listing("meetings", meetings);
     println!("cargo::rerun-if-changed=../common/programs.rs");
     let folder = std::env::var_os("OUT_DIR").expect("cargo sets it");
     std::fs::write(std::path::Path::new(&folder).join("models.rs"), code)

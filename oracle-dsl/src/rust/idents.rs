@@ -3,9 +3,10 @@
 use proc_macro2::{Ident, Span};
 use rustc_hash::FxHashSet;
 
-/// A keyword becomes a raw identifier, or gets a `_` if it cannot be one.
+/// The compiler's own names, such as `f.0` and `observed(v)`, lose their marks. A keyword becomes a raw identifier, or gets a `_` if it cannot be one.
 pub fn ident(name: &str) -> Ident {
-    let name = name.replace(['.', '['], "_").replace(']', "");
+    let is_mark = |c: char| c.is_ascii() && !c.is_ascii_alphanumeric();
+    let name = name.replace([']', ')'], "").replace(is_mark, "_");
     match name.as_str() {
         "_" | "self" | "Self" | "super" | "crate" => {
             Ident::new(&format!("{name}_"), Span::call_site())

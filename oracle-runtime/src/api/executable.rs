@@ -114,7 +114,12 @@ impl Executable {
     }
 
     pub(super) fn objective(&self, data: &Table, init: Option<&Init>) -> Result<Evaluation> {
-        in_precision!(self, typed => train::evaluate(typed, data, init))
+        let mut evaluation = in_precision!(self, typed => train::evaluate(typed, data, init))?;
+        evaluation.notes.extend(
+            (self.candidates().len() > 1)
+                .then(|| "of a `choose`, this is the first candidate".into()),
+        );
+        Ok(evaluation)
     }
 
     #[doc(hidden)]
@@ -172,20 +177,14 @@ impl Executable {
     pub(super) fn predict(
         &self,
         fit: &Fit,
+        function: Option<&str>,
         data: &Table,
         level: Option<f64>,
     ) -> Result<Predictions> {
-        in_precision!(self, typed => predict::outputs(typed, fit, data, level))
-    }
-
-    pub(super) fn predict_function(
-        &self,
-        fit: &Fit,
-        name: &str,
-        data: &Table,
-        level: Option<f64>,
-    ) -> Result<Predictions> {
-        in_precision!(self, typed => predict::function(typed, fit, name, data, level))
+        in_precision!(self, typed => match function {
+            Some(name) => predict::function(typed, fit, name, data, level),
+            None => predict::outputs(typed, fit, data, level),
+        })
     }
 
     pub(super) fn profile(&self, fit: &Fit, data: &Table, level: f64) -> Result<Vec<Profile>> {

@@ -35,18 +35,18 @@ impl<M: Model> Trained<M> {
 
     /// The outputs in each row of a table. A dynamic model simulates each experiment.
     pub fn predict(&self, data: &Table) -> Result<Predictions> {
-        self.executable.predict(&self.fit, data, None)
+        self.predict_with(None, data, None)
     }
 
     /// A learned function, at the arguments in each row of a table.
     pub fn predict_function(&self, function: &str, data: &Table) -> Result<Predictions> {
-        self.executable.predict_function(&self.fit, function, data, None)
+        self.predict_with(Some(function), data, None)
     }
 
     /// The outputs, each with the columns `NAME_low` and `NAME_high`: an interval that holds its true value, without
     /// noise, with this probability.
     pub fn predict_interval(&self, data: &Table, level: f64) -> Result<Predictions> {
-        self.executable.predict(&self.fit, data, Some(level))
+        self.predict_with(None, data, Some(level))
     }
 
     /// The same for a learned function.
@@ -56,7 +56,7 @@ impl<M: Model> Trained<M> {
         data: &Table,
         level: f64,
     ) -> Result<Predictions> {
-        self.executable.predict_function(&self.fit, function, data, Some(level))
+        self.predict_with(Some(function), data, Some(level))
     }
 
     /// For the command and for Python: whichever of the four predictions these options ask for.
@@ -67,10 +67,7 @@ impl<M: Model> Trained<M> {
         data: &Table,
         level: Option<f64>,
     ) -> Result<Predictions> {
-        match function {
-            Some(function) => self.executable.predict_function(&self.fit, function, data, level),
-            None => self.executable.predict(&self.fit, data, level),
-        }
+        self.executable.predict(&self.fit, function, data, level)
     }
 
     /// Profile-likelihood intervals of the named parameters without `per`, given the data of training.

@@ -79,6 +79,7 @@ impl Table {
     }
 
     /// The files that these paths and patterns name, each once.
+    #[doc(hidden)]
     pub fn files(paths: &[impl AsRef<Path>]) -> Result<Vec<PathBuf>> {
         let (mut files, mut seen) = (Vec::new(), std::collections::HashSet::new());
         for path in paths.iter().map(AsRef::as_ref) {
@@ -147,6 +148,7 @@ impl Table {
     }
 
     /// Each header with its cells: as numbers if all are, and else as text, where a missing one is empty.
+    #[doc(hidden)]
     pub fn columns(&self) -> Result<Vec<(String, Cells)>> {
         let mut first: Option<Vec<String>> = None;
         let every = |headers: &Headers| {

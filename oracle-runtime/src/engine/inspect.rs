@@ -17,10 +17,7 @@ impl<T: Real> Engine<'_, T> {
 
     /// Takes a fit's scales. Returns its values, and the places of the groups that it does not know.
     pub fn adopt(&mut self, parameters: &Values, scales: &Values) -> (Vec<f64>, Vec<usize>) {
-        let model = self.binding.model;
-        let mut own_scales = vec![1.0; model.program.shared.scales.len()];
-        scales.write_scales(model, &mut own_scales);
-        self.set_scales(&own_scales);
+        self.set_scales(&scales.to_scales(self.binding.model));
         self.take_posteriors(scales);
         let mut values = vec![0.0; self.binding.layout.length];
         let unseen = parameters.write(&self.binding, &mut values);

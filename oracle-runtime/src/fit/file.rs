@@ -123,6 +123,7 @@ impl Fit {
     }
 
     /// Whether bytes start as a fit does: with the length of its header, which is no text.
+    #[doc(hidden)]
     pub fn is_recognised(bytes: &[u8]) -> bool {
         bytes.get(4..9) == Some(b"\0\0\0\0{")
     }
@@ -255,7 +256,8 @@ impl Fit {
     }
 }
 
-fn write_whole(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
+/// Replaces a file in one step.
+pub fn write_whole(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
     let old = path.metadata().ok();
     if old.as_ref().is_some_and(|old| !old.is_file()) {
         // A device or a pipe is written to, never replaced.

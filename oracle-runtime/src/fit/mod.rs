@@ -6,6 +6,7 @@ mod probe;
 mod summary;
 mod values;
 
+pub use file::write_whole;
 pub use init::Init;
 pub(crate) use probe::{Probes, check};
 pub use summary::{Candidate, Correlation, Doubt, Estimate, Metric, Scores, StageReport, Summary};

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
+#[non_exhaustive]
 pub struct Summary {
     /// Over the training rows, at the saved values.
     pub objective: f64,
@@ -64,6 +65,7 @@ pub struct Estimate {
 
 /// Why there is no standard error.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Doubt {
     OnBound,
     /// Other values can make up for a change in it.
@@ -133,6 +135,7 @@ pub struct StageReport {
 
 impl Summary {
     /// Each output's metrics, each with the name of its part.
+    #[doc(hidden)]
     pub fn metrics(&self) -> Vec<(&'static str, &Metric)> {
         let parts =
             [("train", &self.train), ("validation", &self.validation), ("test", &self.test)];
@@ -147,11 +150,13 @@ impl Summary {
     }
 
     /// How many standard errors an interval of this level reaches to each side.
+    #[doc(hidden)]
     pub fn reach(&self, level: f64) -> f64 {
         crate::predict::reach(level.clamp(0.0, 1.0), self.freedom)
     }
 
     /// The chosen candidate, and then the others from the best on.
+    #[doc(hidden)]
     pub fn ranking(&self) -> Vec<&Candidate> {
         let (mut all, loss): (Vec<_>, fn(&Candidate) -> f64) =
             (self.candidates.iter().collect(), |it| it.loss.unwrap_or(f64::INFINITY));
@@ -160,6 +165,7 @@ impl Summary {
     }
 
     /// The parameters that the data cannot separate, or hardly, in words.
+    #[doc(hidden)]
     pub fn entanglements(&self) -> Vec<String> {
         let inseparable = self
             .inseparable
@@ -186,6 +192,7 @@ impl Candidate {
 
 impl StageReport {
     /// What its iterations are called.
+    #[doc(hidden)]
     pub fn unit(&self) -> &'static str {
         if ["adam", "sgd"].contains(&self.optimizer.as_str()) { "epoch" } else { "iteration" }
     }

@@ -150,6 +150,12 @@ impl Values {
         )
     }
 
+    pub(crate) fn to_scales(&self, model: &Model) -> Vec<f64> {
+        let mut scales = vec![1.0; model.program.shared.scales.len()];
+        self.write_scales(model, &mut scales);
+        scales
+    }
+
     /// Writes the scales that these values hold at the model's sizes.
     pub(crate) fn write_scales(&self, model: &Model, scales: &mut [f64]) {
         for (name, places) in scale_places(model) {

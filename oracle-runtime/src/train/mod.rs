@@ -30,15 +30,15 @@ pub(crate) use settings::check_settings;
 pub(crate) use unseen::Unseen;
 
 use crate::coordinate::{Done, Job};
-use crate::data::{Dataset, Purpose};
+use crate::data::Dataset;
 use crate::engine::Engine;
-use crate::real::{narrow, widen};
-use crate::{Classes, Error, Init, Real, Result, Table, Typed, Values};
+use crate::real::narrow;
+use crate::{Error, Init, Real, Result, Table, Typed, Values};
 pub use enforce::Enforcement;
 pub use plan::has_hidden_layers;
 pub use search::Search;
 pub use starts::space;
-pub use surface::Surface;
+pub use surface::{Evaluation, Surface, evaluate};
 
 pub type Observer<'a> = dyn FnMut(&Progress) -> ControlFlow<()> + 'a;
 
@@ -93,14 +93,6 @@ pub struct Progress {
     pub objective: f64,
     /// The objective on the validation rows, without its penalties.
     pub validation: Option<f64>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Evaluation {
-    pub objective: f64,
-    pub gradient: Values,
-    /// What the user should know about the rows.
-    pub notes: Vec<String>,
 }
 
 /// Independent random numbers for each use, so that one use never shifts another.
@@ -219,21 +211,4 @@ impl<'a, T: Real> Problem<'a, T> {
         }
         engine.checked_gradient(&narrow(values)).map(drop)
     }
-}
-
-pub(crate) fn evaluate<T: Real>(
-    typed: Typed<T>,
-    table: &Table,
-    init: Option<&Init>,
-) -> Result<Evaluation> {
-    let mut notes = Vec::new();
-    let (data, _) =
-        crate::coordinate::read(typed, table, Purpose::Training, &mut Classes::new(), &mut notes)?;
-    let Problem { mut engine, start, .. } = Problem::new(typed, data, init, &[])?;
-    let (objective, gradient) = engine.checked_gradient(&narrow(&start))?;
-    Ok(Evaluation {
-        objective,
-        gradient: Values::from_vector(&engine.binding, &widen(&gradient)),
-        notes,
-    })
 }

@@ -99,8 +99,7 @@ impl<T: Real> Search<'_, '_, '_, T> {
     /// Gives the priors the weight that the errors at these values call for, if that is another.
     fn reweigh(&mut self, values: &[f64]) -> bool {
         let Problem { engine, scales, typed, .. } = &mut *self.problem;
-        let mut own = vec![1.0; typed.model.program.shared.scales.len()];
-        scales.write_scales(typed.model, &mut own);
+        let mut own = scales.to_scales(typed.model);
         let has_changed = prior::weigh(engine, values, &mut own, 1.0);
         *scales = Values::from_scales(typed.model, &own);
         has_changed

@@ -1,6 +1,6 @@
 //! Where a search starts.
 
-use oracle_abi::{Model, Parameter, Sign, Start};
+use oracle_abi::{Model, Parameter, Start};
 use rand::RngExt;
 use rand_pcg::Pcg64;
 
@@ -45,11 +45,11 @@ pub fn written(binding: &Binding, random: &mut Pcg64) -> Vec<f64> {
                 Start::Random(spread) => {
                     for (element, value) in values[places].iter_mut().enumerate() {
                         let drawn = spread * random.random_range(-1.0..1.0);
-                        *value = match parameter.signs.get(element) {
-                            None | Some(Sign::Any) => drawn,
-                            Some(Sign::Plus) => drawn.abs(),
-                            Some(Sign::Minus) => -drawn.abs(),
-                            Some(Sign::Zero) => 0.0,
+                        let [lower, upper] = parameter.bounds(element);
+                        *value = if (lower..=upper).contains(&drawn) {
+                            drawn
+                        } else {
+                            (-drawn).clamp(lower, upper)
                         };
                     }
                 }

@@ -1,4 +1,4 @@
-//! Random models as generated Rust. It must do without `unsafe`, and document all that it declares.
+//! Many models as generated Rust. It must do without `unsafe`, and document all that it declares.
 
 #![forbid(unsafe_code)]
 #![deny(missing_docs)]
@@ -10,6 +10,8 @@ include!(concat!(env!("OUT_DIR"), "/models.rs"));
 #[cfg(test)]
 #[path = "../../common/columns.rs"]
 mod columns;
+#[cfg(test)]
+mod pairs;
 
 #[cfg(test)]
 mod tests {
@@ -24,7 +26,7 @@ mod tests {
 
     #[test]
     fn both_back_ends_agree() {
-        for (seed, (text, mut generated)) in (0..).zip(crate::all()) {
+        for (seed, (text, mut generated)) in (0..).zip(crate::random()) {
             let mut compiled = ml_oracle::compile(text).unwrap();
             if seed % 3 == 1 {
                 let stiff = Solver::Stiff { rtol: Some(1e-3), atol: Some(1e-4) };
