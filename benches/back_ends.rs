@@ -1,4 +1,4 @@
-//! Times the macro's code beside the JIT's, on one core: `cargo bench [NAME]`.
+//! Times the macro's code beside the JIT's, on one core: `cargo bench --bench back_ends [NAME]`.
 
 use std::hint::black_box;
 use std::ops::ControlFlow;

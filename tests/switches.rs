@@ -20,7 +20,7 @@ fn check_within(equations: &str, end: f64, expected: [f64; 2], tolerance: f64) {
             "time t; {equations} output x; minimize sse(x); train {{ experiment = \"run\"; {solver} }}"
         );
         let rows: String = (0..runs).map(|run| format!("{run},0,\n{run},{end},-1\n")).collect();
-        let found = evaluate(&source, &file(format!("run,t,x,edge\n{rows}")));
+        let found = evaluate(&source, &file(format!("run,t,x\n{rows}")));
         let x = (found.objective / f64::from(runs)).sqrt() - 1.0;
         let slope = value(&found.gradient, "p") / f64::from(runs) / (2.0 * (x + 1.0));
         let is_close = |found: f64, expected: f64| {
