@@ -120,7 +120,7 @@ pub struct Learned {
     pub scales: usize,
     /// For each number of the result, the column of measurements that it predicts directly.
     pub predicts: Vec<Option<usize>>,
-    /// How many different calls on the rows of the data the survey reports.
+    /// How many different calls it has on the rows of the data.
     pub calls: usize,
     /// Whether states change through it.
     pub drives_states: bool,
@@ -343,14 +343,11 @@ impl Model {
         self.columns.iter().any(|column| matches!(column, Column::Input { lag: 1.., .. }))
     }
 
-    /// Where the [survey](Program::survey) has the rates, the outputs, and the arguments of one function's calls.
-    pub fn survey_places(&self, function: usize) -> [Range<usize>; 3] {
+    /// Where the calls of one function lie among all [arguments](Program::arguments).
+    pub fn argument_places(&self, function: usize) -> Range<usize> {
         let size = |learned: &Learned| learned.calls * learned.arity();
-        let outputs = self.outputs.iter().map(|output| output.width).sum();
-        let earlier = self.learned[..function].iter().map(size).sum();
-        let [rates, outputs, _, arguments] =
-            runs(0, [self.row_states().len(), outputs, earlier, size(&self.learned[function])]);
-        [rates, outputs, arguments]
+        let first = self.learned[..function].iter().map(size).sum();
+        first..first + size(&self.learned[function])
     }
 
     /// The columns that a caller gives for one row, after the time: the inputs and their lags.

@@ -32,9 +32,10 @@ pub struct Program {
     pub predict: Stage,
     /// The outputs in one lane, with derivatives with respect to the columns.
     pub predict_one: Stage,
-    /// Each state's rate of change, then the outputs, then the arguments of every call of each
-    /// learned function.
+    /// Each state's rate of change, then the outputs.
     pub survey: Stage,
+    /// The arguments of every call of each learned function.
+    pub arguments: Stage,
     /// In a static model, the residuals of the equations that hold a learned function, with each
     /// unknown set to its measurement. They are 0 in a row that lacks one.
     pub guide: Stage,

@@ -56,6 +56,7 @@ pub struct Equations {
     pub motion: Option<Motion>,
     pub predictions: Vec<Id>,
     pub survey: Vec<Id>,
+    pub arguments: Vec<Id>,
     pub unknowns: Vec<Id>,
     /// The difference of the sides of each declared equation.
     pub residuals: Vec<Id>,
@@ -264,7 +265,7 @@ impl<'a> Checker<'a> {
         let processes = self.process_graphs()?;
         let outputs = &predictions[..self.model.outputs.len()];
         let (guide, measured) = self.guide(outputs);
-        let survey = self.survey(motion.as_ref(), outputs, &measured);
+        let [survey, arguments] = self.survey(motion.as_ref(), outputs, &measured);
         self.place_quantities(motion.as_ref());
         let motion = motion.map(|changes| self.moved(changes, outputs)).transpose()?;
         self.mark_training_inputs(&predictions, motion.as_ref());
@@ -283,6 +284,7 @@ impl<'a> Checker<'a> {
                 motion,
                 predictions,
                 survey,
+                arguments,
                 unknowns,
                 residuals: algebra.residuals,
                 guide,

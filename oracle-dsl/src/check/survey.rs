@@ -5,13 +5,13 @@ use super::dynamics::Changes;
 use crate::graph::{Id, Leaf, Op, Reads};
 
 impl Checker<'_> {
-    /// Completes the description of each learned function, and returns the survey's results.
+    /// Completes the description of each learned function, and returns the results of the survey and of the arguments.
     pub(super) fn survey(
         &mut self,
         changes: Option<&Changes>,
         outputs: &[Id],
         as_measured: &[(Id, Id)],
-    ) -> Vec<Id> {
+    ) -> [Vec<Id>; 2] {
         let mut results = changes.map_or(Vec::new(), |changes| changes.overall.clone());
         let solved = [&self.algebra.residuals[..], &self.algebra.inverted_values()].concat();
         let written = &results[..results.len() - self.sequences.len()];
@@ -35,7 +35,7 @@ impl Checker<'_> {
             }
         }
 
-        let g = &mut self.graph;
+        let (g, mut arguments) = (&mut self.graph, Vec::new());
         for (place, learned) in self.model.learned.iter_mut().enumerate() {
             let mut on_rows = Vec::new();
             for call in self.calls.iter().filter(|call| call.function == place) {
@@ -56,9 +56,9 @@ impl Checker<'_> {
                 }
             }
             learned.calls = on_rows.len();
-            results.extend(g.substitute(&on_rows, as_measured));
+            arguments.extend(g.substitute(&on_rows, as_measured));
         }
-        results
+        [results, arguments]
     }
 
     /// The results of [`oracle_abi::Program::guide`], and each unknown in them with its measurement.

@@ -104,6 +104,7 @@ pub fn assemble(
     let predict_one =
         assembler.stage(Request { stride: 1, derivative: Derivative::Inputs, ..outputs });
     let survey = assembler.stage(on_rows("survey", &equations.survey));
+    let arguments = assembler.stage(on_rows("arguments", &equations.arguments));
     let guide =
         Request { derivative: Derivative::Summed, ..Request::rows("guide", &equations.guide) };
     let guide = assembler.stage(guide);
@@ -170,6 +171,7 @@ pub fn assemble(
         predict,
         predict_one,
         survey,
+        arguments,
         unknowns,
         guide,
         derived,

@@ -71,15 +71,12 @@ fn fit_in<T: Real>(study: &Study, typed: Typed<T>, done: Done, members: Vec<Done
         // A fit is worth keeping even if it fails on rows that it has not seen.
         match mean_of(model, voters, |parameters, scales| part.predict(parameters, scales)) {
             Ok(predictions) => {
-                *metrics = metrics::of(model, &part.engine.binding.data.sheet, &predictions.mean)
+                *metrics = metrics::of(model, &part.engine.binding.data.sheet, &predictions.mean);
+                if name == "test" {
+                    summary.notes.extend(part.outside(&parameters, &scales).into_iter().take(1));
+                }
             }
             Err(why) => summary.notes.push(format!("there are no {name} metrics: {}", why.message)),
-        }
-        if name == "test" {
-            let values = narrow(&part.values(&parameters, &scales));
-            summary.notes.extend(
-                ranges::all_outside(&mut part.engine, &values, &scales).into_iter().take(1),
-            );
         }
         if metrics.is_empty() && part.engine.binding.counts.iter().all(|&count| count == 0) {
             summary.notes.push(format!("the {name} rows have no measurement to compare with"));

@@ -82,9 +82,14 @@ impl<T: Real> Engine<'_, T> {
     /// The outputs and the shown quantities at each row.
     pub fn predict(&mut self, values: &[T]) -> Result<Vec<Vec<f64>>> {
         let states = self.states(values).map_err(|failure| self.explain(failure))?;
-        let columns = self.evaluate(&self.binding.model.program.predict, None, values, &states);
+        self.predict_at(values, &states)
+    }
+
+    /// The same, given the states.
+    pub fn predict_at(&mut self, values: &[T], states: &[T]) -> Result<Vec<Vec<f64>>> {
+        let columns = self.evaluate(&self.binding.model.program.predict, None, values, states);
         let fails = |row: usize| columns.iter().any(|column| !column[row].is_finite());
-        self.check_roots(values, &states, fails).map(|()| columns)
+        self.check_roots(values, states, fails).map(|()| columns)
     }
 
     /// Refuses the first row that `fails` and in which an unknown has no root.

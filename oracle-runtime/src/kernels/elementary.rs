@@ -24,6 +24,21 @@ const ATANH: [f64; 10] = {
     series
 };
 
+/// The same for `s` up to 1/3, interpolated at Chebyshev nodes.
+const ATANH_TO_A_THIRD: [f64; 10] = [
+    0.3333333333333333,
+    0.20000000000007292,
+    0.1428571428355438,
+    0.11111111358713932,
+    0.09090894718066429,
+    0.07692785032479312,
+    0.06657072104827468,
+    0.06000536404795356,
+    0.04400369243072337,
+    0.08082022805971766,
+];
+const SHORT_ATANH_TO_A_THIRD: [f64; 4] = [0.3333332017, 0.2000378032, 0.141183099, 0.1342574901];
+
 /// -1/3!, 1/5!, ...
 const SINE: [f64; 10] = {
     let (mut series, mut term, mut k) = ([0.0; 10], 1.0, 0);
@@ -49,6 +64,8 @@ impl<S: Simd, T: Real, const N: usize> Pack<S, T, N> {
     const EXPONENT_ROUNDER: f64 = Self::ROUNDER + T::MAX_EXPONENT as f64;
     const LN_2_HIGH: f64 = leading(LN_2, Self::HALF_BITS);
     const LN_2_LOW: f64 = LN_2 - Self::LN_2_HIGH + LN_2_TAIL;
+    /// From here on, `exp(-x)` is 0.
+    const UNDERFLOW: f64 = (T::MAX_EXPONENT as f64 + T::FRACTION_BITS as f64 + 4.0) * LN_2;
     /// Up to here, the reduction of a sine's argument is exact.
     pub const SINE_LIMIT: f64 = (1u64 << (Self::HALF_BITS - 2)) as f64;
 
@@ -81,8 +98,7 @@ impl<S: Simd, T: Real, const N: usize> Pack<S, T, N> {
 
     #[inline(always)]
     pub fn exp(self) -> Self {
-        let limit = (T::MAX_EXPONENT as f64 + T::FRACTION_BITS as f64 + 4.0) * LN_2;
-        let x = self.clamp(-limit, limit);
+        let x = self.clamp(-Self::UNDERFLOW, Self::UNDERFLOW);
         let n = x.round_times(LOG2_E);
         let r = n.mul_add(x.splat(-Self::LN_2_LOW), n.mul_add(x.splat(-Self::LN_2_HIGH), x));
         let (even, odd) = (r * 0.5).rational();
@@ -107,22 +123,37 @@ impl<S: Simd, T: Real, const N: usize> Pack<S, T, N> {
     #[inline(always)]
     pub fn sigmoid(self) -> Self {
         let (digits, down) = (f64::from(T::FRACTION_BITS) + 4.0, T::FRACTION_BITS + 12);
-        let x = self.clamp(-(T::MAX_EXPONENT as f64 + digits) * LN_2, digits * LN_2);
-        let rounder = Self::EXPONENT_ROUNDER - f64::from(down);
-        let rounded = x.mul_add(x.splat(-LOG2_E), x.splat(rounder));
-        let n = rounded - rounder;
-        let r = n.mul_add(x.splat(Self::LN_2_LOW), n.mul_add(x.splat(Self::LN_2_HIGH), x));
-        let (even, odd) = (r * 0.5).rational();
+        let (power, even, odd) =
+            self.clamp(-Self::UNDERFLOW, digits * LN_2).decay(-f64::from(down));
         let one = (even + odd) * ((1u128 << down) as f64).recip();
-        one / rounded.shift_bits_left(T::FRACTION_BITS).mul_add(even - odd, one)
+        one / power.mul_add(even - odd, one)
     }
 
+    /// With `e = exp(-|x|)`, it adds `log(1 + e) = 2 atanh(e / (2 + e))` to the positive part, by one division.
     #[inline(always)]
     pub fn softplus(self) -> Self {
-        let (zero, small) = (self.splat(0.0), (-self.abs()).exp());
-        let sum = small + 1.0;
-        // The second term restores what the sum rounded away.
-        self.if_below(zero, zero, self) + (sum.log_of_normal(zero) + (small - (sum - 1.0)) / sum)
+        let (zero, up) = (self.splat(0.0), T::FRACTION_BITS + 12);
+        let (power, even, odd) = self.abs().clamp(0.0, Self::UNDERFLOW).decay(f64::from(up));
+        let small = power * (even - odd);
+        let twice = small / small.mul_add(self.splat(0.5), (even + odd) * (1u128 << up) as f64);
+        let square = twice * twice * 0.25;
+        let series = if Self::DOUBLE {
+            square.polynomial(&ATANH_TO_A_THIRD)
+        } else {
+            square.polynomial(&SHORT_ATANH_TO_A_THIRD)
+        };
+        self.if_below(zero, zero, self) + (twice * square).mul_add(series, twice)
+    }
+
+    /// `exp(-x) 2^shift = power * (even - odd) / (even + odd)`.
+    #[inline(always)]
+    fn decay(self, shift: f64) -> (Self, Self, Self) {
+        let rounder = Self::EXPONENT_ROUNDER + shift;
+        let rounded = self.mul_add(self.splat(-LOG2_E), self.splat(rounder));
+        let n = rounded - rounder;
+        let r = n.mul_add(self.splat(Self::LN_2_LOW), n.mul_add(self.splat(Self::LN_2_HIGH), self));
+        let (even, odd) = (r * 0.5).rational();
+        (rounded.shift_bits_left(T::FRACTION_BITS), even, odd)
     }
 
     #[inline(always)]

@@ -137,7 +137,7 @@ pub(crate) fn outputs<T: Real>(
         mean_of(model, &fit.voters(), |parameters, scales| unseen.predict(parameters, scales))?;
     let values = narrow(&unseen.values(&fit.parameters, &fit.scales));
     let deviations = unseen.engine.deviations(&values, None)?;
-    let outside = ranges::all_outside(&mut unseen.engine, &values, &fit.scales);
+    let outside = unseen.outside(&fit.parameters, &fit.scales);
     let columns = with_spread::<T>(fit, model, votes, deviations, level, |parameters, scales| {
         unseen.predict(parameters, scales)
     })?;
@@ -157,8 +157,20 @@ pub(crate) fn outputs<T: Real>(
             data.origin.unit()
         ));
     }
-    let places: Vec<usize> =
-        data.lines.iter().map(|line| loaded.lines.partition_point(|other| other < line)).collect();
+    let places: Vec<usize> = data
+        .lines
+        .iter()
+        .scan(0, |next, line| {
+            // Most rows follow each other as they do in the file.
+            let place = if loaded.lines.get(*next) == Some(line) {
+                *next
+            } else {
+                loaded.lines.partition_point(|other| other < line)
+            };
+            *next = place + 1;
+            Some(place)
+        })
+        .collect();
     let reorder = |column: Vec<f64>| {
         let mut in_file_order = vec![f64::NAN; loaded.lines.len()];
         places

@@ -26,12 +26,11 @@ fn each_argument<T: Real>(
     if model.learned.iter().all(|learned| learned.calls == 0) {
         return;
     }
-    let survey = engine.evaluate(&model.program.survey, None, values, states);
+    let all = engine.evaluate(&model.program.arguments, None, values, states);
     for (place, learned) in
         model.learned.iter().enumerate().filter(|(_, learned)| learned.calls > 0)
     {
-        let [.., arguments] = model.survey_places(place);
-        let own = &survey[arguments];
+        let own = &all[model.argument_places(place)];
         for element in 0..learned.arity() {
             visit(
                 learned,
@@ -98,9 +97,9 @@ pub fn outside(
     let (least, most) = (seen[0], seen[QUANTILES - 1]);
     let leeway = LEEWAY * (most - least) + 1e-6 * most.abs().max(least.abs());
     let beyond = |value: f64| (least - value).max(value - most);
-    let rows: Vec<usize> = (0..calls[0].len())
-        .filter(|&row| calls.iter().any(|call| beyond(call[row]) > leeway))
-        .collect();
+    let is_outside = |value: f64| (value < least - leeway) | (value > most + leeway);
+    let rows: Vec<usize> =
+        (0..calls[0].len()).filter(|&row| calls.iter().any(|call| is_outside(call[row]))).collect();
     let furthest = rows
         .iter()
         .flat_map(|&row| calls.iter().map(move |call| call[row]))
@@ -117,13 +116,16 @@ pub fn outside(
 }
 
 /// The same for the rows of an engine.
-pub fn all_outside<T: Real>(engine: &mut Engine<T>, values: &[T], scales: &Values) -> Vec<String> {
+pub fn all_outside<T: Real>(
+    engine: &mut Engine<T>,
+    values: &[T],
+    states: &[T],
+    scales: &Values,
+) -> Vec<String> {
     let (mut notes, origin, lines) =
         (Vec::new(), engine.binding.data.origin.clone(), engine.binding.data.lines.clone());
-    if scales.0.iter().any(|(name, _)| name.ends_with(".seen"))
-        && let Ok(states) = engine.states(values)
-    {
-        each_argument(engine, values, &states, |learned, element, calls| {
+    if scales.0.iter().any(|(name, _)| name.ends_with(".seen")) {
+        each_argument(engine, values, states, |learned, element, calls| {
             notes.extend(outside(scales, learned, element, calls, (&origin, &lines)))
         });
     }

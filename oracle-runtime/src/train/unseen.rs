@@ -8,6 +8,7 @@ use super::starts;
 use crate::data::Dataset;
 use crate::engine::Engine;
 use crate::optimise::{lbfgs, least_squares};
+use crate::predict::ranges;
 use crate::real::narrow;
 use crate::{Real, Result, Tensor, Typed, Values};
 
@@ -15,6 +16,8 @@ pub struct Unseen<'a, T> {
     pub engine: Engine<'a, T>,
     /// The rows at the start of each new experiment.
     warmup: Option<Engine<'a, T>>,
+    /// Those of the last prediction.
+    states: Vec<T>,
 }
 
 impl<'a, T: Real> Unseen<'a, T> {
@@ -38,7 +41,7 @@ impl<'a, T: Real> Unseen<'a, T> {
             warmup = Some(typed.bind(first_rows)?);
         }
         rows.into_iter().for_each(|row| data.sheet.counted[row as usize] = false);
-        Ok(Unseen { engine: typed.bind(data)?, warmup })
+        Ok(Unseen { engine: typed.bind(data)?, warmup, states: Vec::new() })
     }
 
     /// The values for these rows, given the fitted ones.
@@ -58,7 +61,15 @@ impl<'a, T: Real> Unseen<'a, T> {
 
     pub fn predict(&mut self, parameters: &Values, scales: &Values) -> Result<Vec<Vec<f64>>> {
         let values = narrow(&self.values(parameters, scales));
-        self.engine.predict(&values)
+        self.states =
+            self.engine.states(&values).map_err(|failure| self.engine.explain(failure))?;
+        self.engine.predict_at(&values, &self.states)
+    }
+
+    /// Says where the last prediction has used a function beyond what training saw.
+    pub fn outside(&mut self, parameters: &Values, scales: &Values) -> Vec<String> {
+        let values = narrow(&self.values(parameters, scales));
+        ranges::all_outside(&mut self.engine, &values, &self.states, scales)
     }
 
     /// The objective without its penalties; infinite if the model fails.

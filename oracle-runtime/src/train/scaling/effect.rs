@@ -35,8 +35,12 @@ impl<T: Real> Surveyor<'_, '_, T> {
         open: &[usize],
         probes: [f64; 3],
     ) -> Option<(f64, f64)> {
-        let [rates, outputs, _] = self.model.survey_places(0);
-        let (states, affected) = (rates.end, if learned.drives_states { rates } else { outputs });
+        let states = self.model.row_states().len();
+        let affected = if learned.drives_states {
+            0..states
+        } else {
+            states..self.model.program.survey.results
+        };
         let [none, once, twice] = self.probe(offset, open, probes);
         let mut sizes = Vec::new();
         for result in affected {

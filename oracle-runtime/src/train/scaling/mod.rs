@@ -194,8 +194,10 @@ impl<T: Real> Surveyor<'_, '_, T> {
         if learned.calls == 0 || learned.arguments.iter().all(|argument| argument.range.is_some()) {
             return Vec::new();
         }
-        let [.., arguments] = model.survey_places(place);
-        self.survey(scales).split_off(arguments.start)
+        self.engine.set_scales(scales);
+        let mut all =
+            self.engine.evaluate(&model.program.arguments, None, &self.values, &self.states);
+        all.drain(model.argument_places(place)).collect()
     }
 
     /// What a process without labels will see: each argument's range, or else its values in the rows.
