@@ -242,13 +242,10 @@ fn lanes_of_unlike_pace_have_their_own_gradients() {
 fn the_logarithm_of_a_tiny_rate_finds_its_size() {
     let times = spaced(0.0, 10.0, 30);
     let data = table([("x", map(&times, |t| (-0.3 * t).exp())), ("t", times)]);
-    let model =
-        "time t; state x = 1; learn f(v) = dense(3, tanh) |> dense(1); let rate = exp(f(x));
-        der(x) = -1e12 * rate * x; output x; train { split = none; }";
-    let grid = table([("v", vec![0.5])]);
-    assert_close(
-        train(model, &data).predict_function("f", &grid).unwrap().numbers("f").unwrap()[0].exp(),
-        3e-13,
-        1e-2,
-    );
+    for sign in [1.0, -1.0] {
+        let model = &format!("time t; state x = 1; learn f(v) = dense(3, tanh) |> dense(1); let rate = exp({sign} * f(x));
+        der(x) = -1e12 * rate * x; output x; train {{ split = none; }}");
+        let found = train(model, &data).predict_function("f", &table([("v", vec![0.5])])).unwrap();
+        assert_close((sign * found.numbers("f").unwrap()[0]).exp(), 3e-13, 1e-2);
+    }
 }

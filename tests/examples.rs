@@ -198,10 +198,10 @@ fn lyapunov() {
     assert_eq!(printed[2].matches("proved").count(), 2);
 }
 
-/// Whether a line has these words, and numbers within a fifth of these.
+/// Whether a line has these words, and nearly these numbers. The small ones are standard errors, which vary more.
 fn resembles(line: &str, shown: &str) -> bool {
     let is_alike = |(a, b): (&str, &str)| match [a, b].map(str::parse::<f64>) {
-        [Ok(a), Ok(b)] => (a - b).abs() <= 0.2 * b.abs(),
+        [Ok(a), Ok(b)] => (a - b).abs() <= b.abs() * if b.abs() > 0.01 { 0.05 } else { 0.25 },
         _ => a == b,
     };
     let [words, shown] = [line, shown].map(str::split_whitespace);

@@ -217,3 +217,12 @@ fn a_descent_ends_short_of_where_the_model_fails() {
     );
     assert_close(value(&fit.parameters, "k"), 1.0, 0.05);
 }
+
+#[test]
+fn the_slope_of_a_kink_is_a_switch() {
+    // From `s = p` on, `x` grows at 1, or falls at 1 before.
+    let clock = "param p = 1; state s = 0; der(s) = 1; state x = 0;";
+    check(&format!("{clock} der(x) = diff(relu(s - p), s);"), 3.0, [2.0, -1.0]);
+    check(&format!("{clock} der(x) = diff(abs(s - p), s);"), 3.0, [1.0, -2.0]);
+    check(&format!("{clock} der(x) = diff(total(relu([s - p, s - 2 * p])), s);"), 3.0, [3.0, -3.0]);
+}

@@ -243,3 +243,21 @@ fn a_profile_refuses_a_binding_requirement_and_other_labels() {
             .contains("not the data")
     );
 }
+
+#[test]
+fn stopping_early_does_not_hold_back_a_named_parameter() {
+    let (model, random) = (
+        compile(
+            "param b = 0; input x, u; learn f(x) = dense(4, tanh) |> dense(1); output y = f(x) + b * u;",
+        ),
+        &mut Pcg64::seed_from_u64(5),
+    );
+    let mut covers = || {
+        let [x, u] = [(); 2].map(|()| Vec::from_iter((0..150).map(|_| noise(random))));
+        let y = Vec::from_iter(u.iter().map(|u| 0.3 * u + noise(random)));
+        let fit = model.train(&table([("x", x), ("u", u), ("y", y)])).unwrap();
+        let b = &fit.summary.estimates[0];
+        (b.value - 0.3).abs() < 1.96 * b.std_error.unwrap()
+    };
+    assert!((0..100).filter(|_| covers()).count() >= 89);
+}

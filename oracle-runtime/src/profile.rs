@@ -53,33 +53,43 @@ pub fn all<T: Real>(
     } else {
         in_logarithms
     };
-    if !model.program.requirements.is_empty() {
-        let (mut free, space) = (values.clone(), space(&engine.binding, &values));
-        optimise(&mut engine, &space, &mut free, 300, &mut |_, _| ControlFlow::Continue(()));
-        if engine
-            .value(&values)
-            .zip(engine.value(&free))
-            .is_some_and(|(own, free)| own - free > 0.01 * variance)
-        {
-            return Err(Error::new(
-                "a profile does not enforce a `require`, and without that there is a better fit",
-            )
-            .help("the standard errors allow for it; or state it as a parameter's bounds"));
-        }
+    // A network that has stopped early is at no minimum, which a profile must rise from.
+    let mut best = values.clone();
+    let bounds = space(&engine.binding, &values);
+    optimise(&mut engine, &bounds, &mut best, 300, &mut |_, _| ControlFlow::Continue(()));
+    let is_better = engine
+        .value(&values)
+        .zip(engine.value(&best))
+        .is_some_and(|(own, best)| own - best > 0.01 * variance);
+    if is_better && !model.program.requirements.is_empty() {
+        return Err(Error::new(
+            "a profile does not enforce a `require`, and without that there is a better fit",
+        )
+        .help("the standard errors allow for it; or state it as a parameter's bounds"));
     }
+    let values = if is_better { best } else { values };
+    let place_of = |estimate: &Estimate| {
+        let parameter =
+            model.parameters.iter().find(|it| it.name == estimate.parameter && it.per.is_none())?;
+        estimate
+            .element
+            .or(Some(0))
+            .filter(|&element| element < parameter.width())
+            .map(|element| parameter.offset + element)
+    };
     let named = fit
         .summary
         .estimates
         .iter()
-        .filter(|it| it.group.is_none() && it.std_error != Err(Doubt::Frozen));
-    let sides: Vec<(&Estimate, f64)> =
-        named.flat_map(|estimate| [(estimate, -1.0), (estimate, 1.0)]).collect();
-    let end = |&(estimate, side): &(&Estimate, f64)| {
-        let first = model.parameters.iter().find(|it| it.name == estimate.parameter)?.offset;
+        .filter(|it| it.std_error != Err(Doubt::Frozen))
+        .filter_map(|it| Some((it, place_of(it)?)));
+    let sides: Vec<(&Estimate, usize, f64)> = named
+        .flat_map(|(estimate, place)| [(estimate, place, -1.0), (estimate, place, 1.0)])
+        .collect();
+    let end = |&(estimate, place, side): &(&Estimate, usize, f64)| {
         let mut engine = typed.bind(data.clone()).ok()?;
         engine.adopt(&fit.parameters, &fit.scales);
-        let (place, mut space) =
-            (first + estimate.element.unwrap_or(0), space(&engine.binding, &values));
+        let mut space = bounds.clone();
         let room = (if side > 0.0 { space.upper[place] } else { space.lower[place] }
             - values[place])
             .abs();
@@ -106,8 +116,8 @@ pub fn all<T: Real>(
             .map(|distance| values[place] + side * distance)
     };
     let ends: Vec<Option<f64>> = sides.par_iter().map(end).collect();
-    let profile = |(sides, ends): (&[(&Estimate, f64)], &[Option<f64>])| {
-        let Estimate { parameter, element, value, .. } = sides[0].0.clone();
+    let profile = |(sides, ends): (&[(&Estimate, usize, f64)], &[Option<f64>])| {
+        let (Estimate { parameter, element, .. }, value) = (sides[0].0.clone(), values[sides[0].1]);
         Profile { parameter, element, value, low: ends[0], high: ends[1] }
     };
     Ok(sides.chunks(2).zip(ends.chunks(2)).map(profile).collect())

@@ -69,10 +69,12 @@ impl Column {
         2 * numbers.windows(2).filter(|pair| pair[0] == pair[1]).count() > numbers.len()
     }
 
+    /// A measurement in few rows. A dose is as rare, but mostly the same.
     fn is_rare(&self) -> bool {
-        self.numbers().is_some_and(|numbers| {
-            5 * numbers.iter().filter(|it| !it.is_nan()).count() < numbers.len()
-        })
+        !self.is_held()
+            && self.numbers().is_some_and(|numbers| {
+                5 * numbers.iter().filter(|it| !it.is_nan()).count() < numbers.len()
+            })
     }
 
     /// Its name with `size`, and its header where that differs.
@@ -240,7 +242,7 @@ pub fn model(table: &Table, path: &str) -> Result<String> {
     }
     text.extend(
         (!unused.is_empty())
-            .then(|| format!("\n// Left out, since some cell is no number: {}\n", names(&unused))),
+            .then(|| format!("\n// Left out, since some cell is no number: {}\n// If such a cell means that there is no value, name it in `train`: `missing = \"Bad\";`\n", names(&unused))),
     );
     let experiment = experiment
         .map_or(String::new(), |column| format!("    experiment = {:?};\n", column.header.trim()));

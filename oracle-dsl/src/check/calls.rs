@@ -283,6 +283,7 @@ impl<'a> Checker<'a> {
             self.within_limit(expr.span)?;
         }
         let slope = self.graph.concat(&slopes);
+        let slope = super::switches::with_steps_marked(&mut self.graph, slope, value);
         let pairs = match by_unknown {
             _ if variable == point => return Ok(slope),
             true => {

@@ -69,6 +69,19 @@ pub fn bounded(
     rates
 }
 
+/// The slope of a value steps at each of its kinks. Marks those comparisons as `sign` does its own.
+pub fn with_steps_marked(g: &mut Graph, slope: Id, value: Id) -> Id {
+    let written = g.reachable(&[value], |_| false);
+    g.rewrite(&[slope], |g, old, new| {
+        let is_step = matches!(g.op(new), Op::Binary(Binary::Less | Binary::LessEqual, _));
+        if is_step && !g.reads(new, Reads::ROOT) && written.binary_search(&old).is_err() {
+            g.mark(Mark::Sign, new)
+        } else {
+            new
+        }
+    })[0]
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Kind {
     Switch,

@@ -5,7 +5,7 @@ use std::f64::consts::FRAC_2_SQRT_PI;
 use oracle_abi::Transcendental;
 use rustc_hash::FxHashMap;
 
-use crate::graph::{Binary, Graph, Id, Mark, Op, Unary};
+use crate::graph::{Binary, Graph, Id, Mark, Op, Reads, Unary};
 
 /// How each root moves, given pairs of a node and how it moves.
 pub fn tangents(graph: &mut Graph, roots: &[Id], seeds: &[(Id, Id)]) -> Vec<Option<Id>> {
@@ -120,8 +120,9 @@ fn arithmetic(
             times(g, change, |g| g.with_number(1.0, Binary::Divide, b))
         }
         Binary::Min | Binary::Max => {
-            // Against a number, a layer's result tells as much as its sum, which then need not be kept.
-            let b = if g.as_number(a).is_some() && g.width(y) > 1 { y } else { b };
+            // A reverse pass can tell the side from a layer's result, and then its argument need not be kept.
+            let is_reverse = t[1].is_some_and(|t| g.reads(t, Reads::TANGENT));
+            let b = if is_reverse && g.as_number(a).is_some() && g.width(y) > 1 { y } else { b };
             let [low, high] = if binary == Binary::Min { [a, b] } else { [b, a] };
             let first_wins = g.binary(Binary::LessEqual, low, high);
             Some(choose(g, first_wins, t))

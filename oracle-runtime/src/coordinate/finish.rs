@@ -49,7 +49,7 @@ fn fit_in<T: Real>(study: &Study, typed: Typed<T>, done: Done, members: Vec<Done
     engine.adopt(&parameters, &scales);
     scales.0.extend(ranges::seen(&mut engine, &narrow(&whole), &states));
     scales.0.extend(
-        doubts::spacing(model, &engine.binding.data)
+        doubts::spacing(model, study.whole(job.candidate))
             .map(|step| (doubts::SPACING.into(), Tensor::vector(vec![step]))),
     );
     let held_out = [

@@ -53,7 +53,10 @@ fn outage(model: &Model, data: &Dataset, input: usize, column: usize) -> Option<
     if input.kind == InputKind::Impulse || missing < OUTAGE || 2 * missing > values.len() {
         return None;
     }
-    let stretches = values.chunk_by(|a, b| a.is_nan() == b.is_nan());
+    let stretches = data
+        .runs()
+        .into_iter()
+        .flat_map(|run| values[run].chunk_by(|a, b| a.is_nan() == b.is_nan()));
     let placed =
         stretches.scan(0, |end, cells| Some((std::mem::replace(end, *end + cells.len()), cells)));
     let (row, cells) =

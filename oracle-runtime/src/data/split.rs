@@ -152,17 +152,17 @@ impl Division {
                 self.parts[*row as usize] =
                     parts[codes.partition_point(|&code| code < experiment(row))]
             });
-            let tested = codes
-                .iter()
-                .zip(parts)
-                .filter(|(_, part)| matches!(part, Part::Validation | Part::Test));
-            let names: Vec<String> =
-                tested.map(|(&code, _)| quoted(&data.experiments.names[code as usize])).collect();
-            return if names.is_empty() {
-                "whole experiments".into()
-            } else {
-                format!("whole experiments, {}", listed(names.into_iter()))
+            let named = |(wanted, role): (Part, &str)| {
+                let own = codes.iter().zip(&parts).filter(|(_, part)| **part == wanted);
+                let names: Vec<String> =
+                    own.map(|(&code, _)| quoted(&data.experiments.names[code as usize])).collect();
+                (!names.is_empty()).then(|| format!("; {} to {role}", listed(names.into_iter())))
             };
+            let roles = [(Part::Validation, "validate"), (Part::Test, "test")];
+            return format!(
+                "whole experiments{}",
+                String::from_iter(roles.into_iter().filter_map(named))
+            );
         }
         if rest.model.states.is_empty() {
             rest.rows

@@ -30,17 +30,17 @@ impl<T: Real> Stepper<T> {
             }
         }
         // The first frame of the last step, if every lane took it.
-        let mut taken = None;
+        let mut taken_by_all = None;
         while self.propose(scene) {
             if self.position.attempts > 0 && self.is_full() {
                 return Ok(false);
             }
-            let is_plain = !is_fixed && !is_guarded && !self.scheme.tableau.is_implicit();
-            if is_plain
-                && (W == 1 || self.narrow())
-                && let Some(first) = taken
-            {
-                self.carry_last_stage(rates, first);
+            // Guards and implicit stages keep more of each lane, from step to step.
+            if !is_fixed && !is_guarded && !self.scheme.tableau.is_implicit() {
+                let has_same_lanes = W == 1 || self.narrow();
+                if let Some(first) = taken_by_all.filter(|_| has_same_lanes) {
+                    self.carry_last_stage(rates, first);
+                }
             }
             self.position.attempts += 1;
             let first = self.tape.rates.count;
@@ -68,7 +68,7 @@ impl<T: Real> Stepper<T> {
                 (self.tape.readings.len(), false, false);
 
             self.interpolate::<W>(scene, rates, first);
-            taken = Some(first);
+            taken_by_all = Some(first);
             for l in 0..self.lanes.len() {
                 let error = self.controller.paces[l].error;
                 if self.lanes[l].size == 0.0 || any_failed && !error.is_nan() {
@@ -88,7 +88,7 @@ impl<T: Real> Stepper<T> {
                     self.advance(scene, rates, l);
                     any_moved = true;
                 } else {
-                    (self.sizes[l], taken) = (T::ZERO, None);
+                    (self.sizes[l], taken_by_all) = (T::ZERO, None);
                 }
             }
             if any_moved {

@@ -12,14 +12,15 @@ impl<T: Real> Stepper<T> {
     }
 
     /// Uses no more lanes than the proposed step moves. Returns whether they are those of the last.
+    /// All must be in use again at the end of the leg, and for an implicit step.
     pub(super) fn narrow(&mut self) -> bool {
         let before = self.grid.count;
         self.use_lanes(self.lanes.iter().filter(|lane| lane.size > 0.0).count());
-        let (mut is_same, mut still) = (self.grid.count == before, 0);
+        let (mut is_same, mut waiting) = (self.grid.count == before, 0);
         for l in self.grid.count..self.lanes.len() {
             if self.lanes[l].size > 0.0 {
-                still += self.lanes[still..].iter().take_while(|lane| lane.size > 0.0).count();
-                self.exchange([still, l]);
+                waiting += self.lanes[waiting..].iter().take_while(|lane| lane.size > 0.0).count();
+                self.exchange([waiting, l]);
                 is_same = false;
             }
         }

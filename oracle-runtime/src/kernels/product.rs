@@ -36,6 +36,7 @@ fn tiled<S: Simd, T: Real>(rows: usize, wide: usize) -> ProductKernel<T> {
             }
         };
     }
+    // For each width, the tallest tile, and each height with the next lower. That is 0 where the height is all rows.
     sizes!(
         1, 6: 1/0 2/0 3/0 4/3 5/4 6/5;
         2, 6: 1/0 2/0 3/0 4/3 5/4 6/5;

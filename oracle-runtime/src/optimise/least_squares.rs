@@ -28,8 +28,9 @@ pub fn least_squares(
     };
     let noise = objective.noise();
     // Most steps succeed. So cheap equations, which give the objective too, need not wait for its verdict.
-    let is_whole = |squares: &f64| (squares - value).abs() <= 1e4 * noise * value;
-    let is_eager = normal.squares.filter(is_whole).inspect(|&squares| value = squares).is_some();
+    let squares = normal.squares.filter(|squares| (squares - value).abs() <= 1e4 * noise * value);
+    let is_eager = squares.is_some();
+    value = squares.unwrap_or(value);
     let mut sizes = vec![0.0; values.len()];
     let mut region = Region { radius: FIRST_RADIUS, damping: 0.0 };
     let mut last_polish = f64::INFINITY;
@@ -54,11 +55,13 @@ pub fn least_squares(
             {
                 return Ending::Converged;
             }
-            let early =
-                (is_eager && promise > 0.0).then(|| objective.normal_equations(&trial)).flatten();
-            let reached =
-                early.as_ref().and_then(|next| next.squares.filter(|squares| squares.is_finite()));
-            let reached = reached.or_else(|| (promise > 0.0).then(|| objective.value(&trial))?);
+            let (mut reached, mut early) = (None, None);
+            if promise > 0.0 {
+                early = if is_eager { objective.normal_equations(&trial) } else { None };
+                let squares =
+                    early.as_ref().and_then(|next| next.squares).filter(|it| it.is_finite());
+                reached = squares.or_else(|| objective.value(&trial));
+            }
             let gain = reached.map_or(f64::NEG_INFINITY, |reached| value - reached);
             let accepted = gain > 1e-4 * promise || is_polish && gain >= -1e4 * noise * value.abs();
             let next =

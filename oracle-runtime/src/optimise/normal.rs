@@ -12,7 +12,7 @@ use faer::{Accum, Mat, MatMut, MatRef, Par};
 /// The model `2 gᵀs + sᵀHs` of a change in the objective. Only `H`'s lower triangle is kept.
 pub struct Normal {
     pub gradient: Vec<f64>,
-    /// The sum of the squares, where that alone would cost much of what all this did.
+    /// The sum of the squares. It is given only where these equations cost little more than it does.
     pub squares: Option<f64>,
     dense: usize,
     width: usize,

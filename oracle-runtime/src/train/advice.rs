@@ -8,7 +8,11 @@ const TELLING: usize = 10;
 
 pub fn notes<T: Real>(engine: &mut Engine<T>, values: &[T], summary: &Summary) -> Vec<String> {
     let model = engine.binding.model;
-    let unequal = (model.program.likelihood.is_none() && model.program.squares.is_some() && has_unequal_noise(engine, values)).then(|| {
+    let is_noisy = summary
+        .train
+        .iter()
+        .any(|it| matches!(it.scores, Scores::Numbers { r2: Some(..0.99999), .. }));
+    let unequal = (is_noisy && model.program.likelihood.is_none() && model.program.squares.is_some() && has_unequal_noise(engine, values)).then(|| {
         "the objective does not weigh the outputs by their noise, which costs accuracy and distorts standard errors and intervals; `nll(y, sd)` with a `param` for each `sd` weighs them rightly".into()
     });
     let overfitted =
@@ -44,7 +48,7 @@ fn is_much_worse(held_out: &Metric, train: &Metric) -> bool {
         (
             Scores::Numbers { rmse: Some(error), r2: Some(r2), .. },
             Scores::Numbers { rmse: Some(own), .. },
-        ) => error > 2.0 * own && r2 < 0.9,
+        ) => held_out.rows >= TELLING && error > 2.0 * own && r2 < 0.9,
         _ => false,
     }
 }

@@ -3,10 +3,8 @@
 
 use std::ops::{ControlFlow, Range};
 
-use oracle_abi::Optimizer;
-
 use super::{Problem, measured_columns, moments, plan, starts};
-use crate::optimise::{Watcher, lbfgs, least_squares};
+use crate::optimise::Watcher;
 use crate::real::narrow;
 use crate::{Real, Values};
 
@@ -71,8 +69,7 @@ impl<T: Real> Problem<'_, T> {
     ) -> Option<Vec<f64>> {
         let (whole, mut is_stopped) = (&self.engine.binding, false);
         let mut parameters = Values::from_vector(whole, start);
-        let is_squares = matches!(plan::stages(whole)[0].optimizer, Optimizer::LeastSquares { .. });
-        let optimise = if is_squares { least_squares } else { lbfgs };
+        let optimise = plan::method(whole);
         for &horizon in horizons {
             let rows = whole.data.rows_where(|row| (whole.data.ranks[row] as usize) < horizon);
             let mut engine = self.typed.bind(whole.data.select(&rows)).ok()?;

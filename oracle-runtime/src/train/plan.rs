@@ -3,6 +3,7 @@
 use oracle_abi::{Descent, LearnedKind, Model, Optimizer, Process};
 
 use crate::engine::Binding;
+use crate::optimise::{Ending, Objective, Space, Watcher, lbfgs, least_squares};
 
 /// Up to these sizes, an iteration of least squares is worth its price: the values without `per`
 /// of a static, a dynamic and a recurrent network, and the flops of the normal equations.
@@ -72,6 +73,17 @@ pub fn stages(binding: &Binding) -> Vec<Stage> {
     let optimizers =
         if is_default { default_optimizers(binding) } else { model.settings.optimizer.clone() };
     optimizers.into_iter().map(stage).collect()
+}
+
+/// The optimiser for a short fit besides the stages.
+pub fn method(
+    binding: &Binding,
+) -> fn(&mut dyn Objective, &Space, &mut [f64], usize, Watcher) -> Ending {
+    if matches!(default_optimizers(binding)[0], Optimizer::LeastSquares { .. }) {
+        least_squares
+    } else {
+        lbfgs
+    }
 }
 
 pub fn default_optimizers(binding: &Binding) -> Vec<Optimizer> {

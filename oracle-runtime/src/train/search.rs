@@ -19,6 +19,7 @@ const RUNAWAY: f64 = 1e30;
 const CURVE: usize = 200;
 /// How often the weight of the priors may be chosen anew.
 const REWEIGHINGS: usize = 6;
+const NAMED_ITERATIONS: usize = 20;
 
 pub struct Search<'s, 'a, 'o, T> {
     pub problem: &'s mut Problem<'a, T>,
@@ -83,6 +84,14 @@ impl<T: Real> Search<'_, '_, '_, T> {
             (summary.interrupted, objective) =
                 (outcome.interrupted, self.score(&outcome.values)[1]);
         }
+        let has_stopped_early = outcome.best.is_some() || !self.limits.is_empty();
+        if has_stopped_early
+            && settings.optimizer.is_empty()
+            && !summary.interrupted
+            && self.finish_named(&mut outcome.values, &space)
+        {
+            objective = self.score(&outcome.values)[1];
+        }
         if !objective.is_finite() {
             self.problem.engine.checked_gradient(&narrow(&outcome.values))?;
         }
@@ -94,6 +103,21 @@ impl<T: Real> Search<'_, '_, '_, T> {
             points.map(|(_, &point)| point).filter(|point| point.1.is_finite()).collect();
         (summary.objective, summary.stages) = (objective, std::mem::take(&mut outcome.stages));
         Ok(outcome)
+    }
+
+    /// Stopping early is meant to restrain the weights. It would also leave the named parameters near their
+    /// starts, so they go on alone. Returns whether there are any.
+    fn finish_named(&mut self, values: &mut [f64], space: &Space) -> bool {
+        let named = space.only(values, (0..values.len()).filter(|&place| !space.is_weight[place]));
+        let are_any = named.lower != named.upper;
+        if are_any {
+            let engine = &mut self.problem.engine;
+            let optimise = plan::method(&engine.binding);
+            optimise(engine, &named, values, NAMED_ITERATIONS, &mut |_, _| {
+                ControlFlow::Continue(())
+            });
+        }
+        are_any
     }
 
     /// Gives the priors the weight that the errors at these values call for, if that is another.

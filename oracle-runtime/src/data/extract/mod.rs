@@ -213,7 +213,7 @@ impl<'a> Collector<'a> {
 impl Extract {
     /// Empties the cells that hold a number which `marks` has for a missing value, in all columns but that of `time`.
     pub fn forget(&mut self, marks: &[String], time: Option<usize>) {
-        for mark in marks.iter().filter_map(|mark| mark.parse::<f64>().ok()) {
+        for mark in marks.iter().filter_map(|mark| mark.replace(',', ".").parse::<f64>().ok()) {
             let columns =
                 self.numbers.iter_mut().enumerate().filter(|(column, _)| Some(*column) != time);
             columns

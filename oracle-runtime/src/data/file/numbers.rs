@@ -180,7 +180,14 @@ impl Numbers {
                 let help = "write the value to fit to, or empty the cell to leave it out";
                 return Err((format!("{} is a limit, and not a number", quoted(cell)), Some(help)));
             }
-            ([None, None], _) => return Err((format!("{} is not a number", quoted(cell)), None)),
+            ([None, None], _) => {
+                return Err((
+                    format!("{} is not a number", quoted(cell)),
+                    Some(
+                        "if it means that there is no value, name it in `train`, as in `missing = \"Bad\";`",
+                    ),
+                ));
+            }
             ([Some(first), Some(second)], _) if first == second => first,
             ([Some(with_point), Some(with_comma)], known) => {
                 let is_comma = cell.contains(',');

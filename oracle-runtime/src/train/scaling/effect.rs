@@ -71,9 +71,15 @@ impl<T: Real> Surveyor<'_, '_, T> {
     }
 
     /// The same for the logarithm of a rate's factor, where a result of 0 would be far off.
-    pub(super) fn by_exponent(&mut self, offset: usize, open: &[usize]) -> Option<(f64, f64)> {
-        let [least, none, once, twice] =
-            self.probe(offset, open, [super::VANISHING, 0.0, 1.0, 2.0]);
+    /// The factor grows with `sign` times the result.
+    pub(super) fn by_exponent(
+        &mut self,
+        offset: usize,
+        open: &[usize],
+        sign: f64,
+    ) -> Option<(f64, f64)> {
+        let probes = [super::VANISHING, 0.0, 1.0, 2.0].map(|exponent| sign * exponent);
+        let [least, none, once, twice] = self.probe(offset, open, probes);
         let (mut sizes, mut growth) = (Vec::new(), None);
         for state in 0..self.model.row_states().len() {
             let effect = |probed: &[Vec<f64>]| {
@@ -97,7 +103,7 @@ impl<T: Real> Surveyor<'_, '_, T> {
             );
         }
         let distance = mean_logarithm(&sizes).filter(|distance| distance.abs() > FAR)?;
-        Some((distance / growth?, growth?.recip()))
+        Some((sign * distance / growth?, growth?.recip()))
     }
 
     /// The survey with each of these constants in the place of one result.

@@ -156,7 +156,7 @@ impl<T: Real> Surveyor<'_, '_, T> {
     fn guess_states(&mut self, open: &[usize]) {
         let (count, mut scales) = (self.model.row_states().len(), self.silenced(open));
         // A result of 0 does not silence a function inside `exp`.
-        let simulated = [None, Some(VANISHING)].into_iter().find_map(|offset| {
+        let simulated = [None, Some(VANISHING), Some(-VANISHING)].into_iter().find_map(|offset| {
             for (&place, offset) in open.iter().zip(offset.into_iter().cycle()) {
                 scales[self.model.learned[place].scale_places()[2].clone()].fill(offset);
             }
@@ -289,7 +289,12 @@ impl<T: Real> Surveyor<'_, '_, T> {
                     self.by_effect(learned, offset, open, [20.0, 21.0, 22.0])
                         .filter(|&(_, size)| size > 1.0)
                 })
-                .or_else(|| learned.drives_states.then(|| self.by_exponent(offset, open))?);
+                .or_else(|| {
+                    [1.0, -1.0]
+                        .into_iter()
+                        .filter(|_| learned.drives_states)
+                        .find_map(|sign| self.by_exponent(offset, open, sign))
+                });
             (self.scales[offset], self.scales[size]) = match (found, learned.ending) {
                 (Some(found), Ending::Linear) => found,
                 (Some((offset, size)), Ending::Positive) => (0.0, offset.hypot(size)),
