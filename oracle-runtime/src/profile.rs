@@ -116,11 +116,11 @@ pub fn all<T: Real>(
             .map(|distance| values[place] + side * distance)
     };
     let ends: Vec<Option<f64>> = sides.par_iter().map(end).collect();
-    let profile = |(sides, ends): (&[(&Estimate, usize, f64)], &[Option<f64>])| {
+    let profiles = sides.chunks(2).zip(ends.chunks(2)).map(|(sides, ends)| {
         let (Estimate { parameter, element, .. }, value) = (sides[0].0.clone(), values[sides[0].1]);
         Profile { parameter, element, value, low: ends[0], high: ends[1] }
-    };
-    Ok(sides.chunks(2).zip(ends.chunks(2)).map(profile).collect())
+    });
+    Ok(profiles.collect())
 }
 
 /// The distance, up to `most`, at which `height` rises through 1.
