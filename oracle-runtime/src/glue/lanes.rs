@@ -1,4 +1,6 @@
 //! Arithmetic on one number and on a vector of lanes. A condition is the number 1 or 0.
+//!
+//! Debug builds do not force these inline. Unoptimised, each copy keeps its own temporaries on the stack, and a model would overflow it.
 
 use std::marker::PhantomData;
 use std::ops::{Add, Div, Mul, Neg, Sub};
@@ -28,7 +30,7 @@ pub struct Starts {
 impl Iterator for Starts {
     type Item = usize;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn next(&mut self) -> Option<usize> {
         let lane = self.next;
         self.next += self.step;
@@ -37,51 +39,51 @@ impl Iterator for Starts {
 }
 
 impl<S: Simd, T: Real> Lanes<S, T> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn new(simd: S) -> Self {
         Lanes(simd, PhantomData)
     }
 
     /// That no lane lies past `STRIDE` lets the compiler drop the checks of `load` and `store`.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn lanes<const STRIDE: usize>(self, count: usize) -> Starts {
         Starts { next: 0, end: count.min(STRIDE), step: Vector::<S, T>::LEN }
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn load(self, buffer: &[T], at: usize) -> Wide<S, T> {
         Wide(Vector::<S, T>::from_slice(self.0, &buffer[at..at + Vector::<S, T>::LEN]))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn splat(self, value: T) -> Wide<S, T> {
         Wide(Vector::<S, T>::splat(self.0, value))
     }
 
     /// Gives a literal its type.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn one(self, value: T) -> T {
         value
     }
 }
 
 impl<S: Simd, T: Real> Wide<S, T> {
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn store(self, buffer: &mut [T], at: usize) {
         self.0.store_slice(&mut buffer[at..at + Vector::<S, T>::LEN]);
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn abs(self) -> Self {
         Wide(self.0.abs())
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     pub fn sqrt(self) -> Self {
         Wide(self.0.sqrt())
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn of(self, value: T) -> Self {
         Wide(Vector::<S, T>::splat(self.0.token(), value))
     }
@@ -92,7 +94,7 @@ macro_rules! operator {
         impl<S: Simd, T: Real> $trait for Wide<S, T> {
             type Output = Self;
 
-            #[inline(always)]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             fn $method(self, other: Self) -> Self {
                 Wide(self.0.$method(other.0))
             }
@@ -105,7 +107,7 @@ macro_rules! operator {
         impl<S: Simd> $trait<$real> for Wide<S, $real> {
             type Output = Self;
 
-            #[inline(always)]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             fn $method(self, other: $real) -> Self {
                 self.$method(self.of(other))
             }
@@ -114,7 +116,7 @@ macro_rules! operator {
         impl<S: Simd> $trait<Wide<S, $real>> for $real {
             type Output = Wide<S, $real>;
 
-            #[inline(always)]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             fn $method(self, other: Wide<S, $real>) -> Wide<S, $real> {
                 other.of(self).$method(other)
             }
@@ -130,7 +132,7 @@ operator!(Div div);
 impl<S: Simd, T: Real> Neg for Wide<S, T> {
     type Output = Self;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn neg(self) -> Self {
         Wide(-self.0)
     }
@@ -143,73 +145,73 @@ pub trait Number: Copy + Sub<Output = Self> + Mul<Output = Self> {
     fn if_at_most(self, other: Self, then: Self, otherwise: Self) -> Self;
     fn if_equal(self, other: Self, then: Self, otherwise: Self) -> Self;
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn select(self, then: Self, otherwise: Self) -> Self {
         self.if_equal(self.constant(0.0), otherwise, then)
     }
 
     /// The value where this is not 0, else 0.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn then(self, value: Self) -> Self {
         self.select(value, self.constant(0.0))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn less(self, other: Self) -> Self {
         self.if_less(other, self.constant(1.0), self.constant(0.0))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn less_equal(self, other: Self) -> Self {
         self.if_at_most(other, self.constant(1.0), self.constant(0.0))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn equal(self, other: Self) -> Self {
         self.if_equal(other, self.constant(1.0), self.constant(0.0))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn negation(self) -> Self {
         self.equal(self.constant(0.0))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn and(self, other: Self) -> Self {
         self.then(other.then(self.constant(1.0)))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn or(self, other: Self) -> Self {
         self.select(self.constant(1.0), other.then(self.constant(1.0)))
     }
 
     /// A product in which 0 wins over infinity and NaN.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn absorb(self, other: Self) -> Self {
         other.then(self.then(self * other))
     }
 
     /// 0 where this is finite, else NaN.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     #[allow(clippy::eq_op)]
     fn taint(self) -> Self {
         self - self
     }
 
     /// This where it is finite, else 0.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn tame(self) -> Self {
         self.taint().select(self.constant(0.0), self)
     }
 
     /// This on a tie; NaN if either is.
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn smaller(self, other: Self) -> Self {
         self.if_at_most(other, self, self.if_equal(self, other, self))
     }
 
-    #[inline(always)]
+    #[cfg_attr(not(debug_assertions), inline(always))]
     fn larger(self, other: Self) -> Self {
         other.if_at_most(self, self, self.if_equal(self, other, self))
     }
@@ -221,12 +223,12 @@ macro_rules! comparisons {
         comparisons!(f64: $($method $operator)*);
 
         impl<S: Simd, T: Real> Number for Wide<S, T> {
-            #[inline(always)]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             fn constant(self, value: f64) -> Self {
                 self.of(T::of(value))
             }
 
-            #[inline(always)]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             fn then(self, value: Self) -> Self {
                 let is_zero = self.0.simd_eq(T::ZERO);
                 // A mask as wide as a vector clears bits in one instruction, and selects in two.
@@ -238,7 +240,7 @@ macro_rules! comparisons {
                 Wide(Vector::<S, T>::from_bits(!bits.to_bits() & value.0.to_bits()))
             }
 
-            $(#[inline(always)]
+            $(#[cfg_attr(not(debug_assertions), inline(always))]
             fn $method(self, other: Self, then: Self, otherwise: Self) -> Self {
                 Wide(self.0.$vectors(other.0).select(then.0, otherwise.0))
             })*
@@ -246,12 +248,12 @@ macro_rules! comparisons {
     };
     ($real:ty: $($method:ident $operator:tt)*) => {
         impl Number for $real {
-            #[inline(always)]
+            #[cfg_attr(not(debug_assertions), inline(always))]
             fn constant(self, value: f64) -> Self {
                 Real::of(value)
             }
 
-            $(#[inline(always)]
+            $(#[cfg_attr(not(debug_assertions), inline(always))]
             fn $method(self, other: Self, then: Self, otherwise: Self) -> Self {
                 if self $operator other { then } else { otherwise }
             })*
@@ -262,7 +264,7 @@ macro_rules! comparisons {
 comparisons!(if_less < simd_lt, if_at_most <= simd_le, if_equal == simd_eq);
 
 /// A short dot product, as four sums side by side. The remark is for those who read the code.
-#[inline(always)]
+#[cfg_attr(not(debug_assertions), inline(always))]
 pub fn dot<T: Real, const N: usize>(_remark: &str, a: &[T], b: &[T]) -> T {
     let (a, b, mut sums) = (&a[..N], &b[..N], [T::ZERO; 4]);
     for at in 0..N {

@@ -25,6 +25,17 @@ mod tests {
     }
 
     #[test]
+    fn unoptimised_code_needs_little_stack() {
+        let data = columns(&mut rand_pcg::Pcg64::seed_from_u64(0), &[4, 3, 5, 6]);
+        let (data, models) = (Table::from_columns(data).unwrap(), crate::random());
+        let evaluate = move || {
+            models.iter().all(|(_, model)| model.evaluate(&data, None).unwrap().objective > 0.0)
+        };
+        let thread = std::thread::Builder::new().stack_size(1 << 19).spawn(evaluate).unwrap();
+        assert!(thread.join().unwrap());
+    }
+
+    #[test]
     fn both_back_ends_agree() {
         for (seed, (text, mut generated)) in (0..).zip(crate::random()) {
             let mut compiled = ml_oracle::compile(text).unwrap();
