@@ -184,3 +184,48 @@ fn least_squares_ends_where_the_gradient_vanishes() {
     }
     assert!(converged >= 6, "only {converged} converged");
 }
+
+/// The objective merges the passes of these derivatives through the layers, and an output does not.
+#[test]
+fn sums_of_derivatives_keep_their_values_and_gradients() {
+    let residuals = [
+        "ux + uz",
+        "uz - k * uxx + u * ux",
+        "-(2 * uxx - uz) * k - 0.3 * (uzz - x)",
+        "uz - uxx + sin(uxx + uzz)",
+        "exp(k) * uxx + uzz - uz + diff(g(x * z), x) + diff(g(x * z), z)",
+        "if k > 1 { uz + uxx / (k - 0.7) + uzz } else { ux - uz }",
+    ];
+    let data = common::table([
+        ("x", common::spaced(-1.0, 2.0, 11)),
+        ("z", common::map(&common::spaced(0.0, 9.0, 11), f64::sin)),
+    ]);
+    for (residual, (activation, scaling)) in residuals.into_iter().flat_map(|residual| {
+        [("tanh", "none"), ("softplus", "standard"), ("sin", "standard")].map(|it| (residual, it))
+    }) {
+        let source = format!(
+            "param k = 0.7; input x, z;
+            learn f(a, b) = dense(5, {activation}) |> dense(6, {activation}) |> dense(5, tanh) |> dense(1);
+            learn g(a) = dense(5, {activation}) |> dense(1) where bounded(0, 2);
+            let u = f(x, z); let ux = diff(u, x); let uz = diff(u, z); let uxx = diff(ux, x); let uzz = diff(uz, z);
+            output r = {residual}; minimize mean(r^2);
+            train {{ scaling = {scaling}; split = none; optimizer = lbfgs(iterations = 1); }}"
+        );
+        let model = compile(&source);
+        let trained = model.train(&data).unwrap();
+        let predicted = trained.predict(&data).unwrap();
+        let squares: f64 = predicted.numbers("r").unwrap().iter().map(|r| r * r).sum();
+        assert_close(trained.summary.objective, squares / 11.0, 1e-12);
+
+        let mut surface = model.surface(&data, None).unwrap();
+        let start = surface.start.clone();
+        let direction: Vec<f64> = (0..start.len()).map(|place| (place as f64).cos()).collect();
+        let [above, below] = [1e-6, -1e-6].map(|step| {
+            let moved = start.iter().zip(&direction).map(|(value, change)| value + step * change);
+            surface.at(&Vec::from_iter(moved)).unwrap().0
+        });
+        let gradient = surface.at(&start).unwrap().1;
+        let slope: f64 = gradient.iter().zip(&direction).map(|(a, b)| a * b).sum();
+        assert_close(slope, (above - below) / 2e-6, 1e-6);
+    }
+}

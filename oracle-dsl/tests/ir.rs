@@ -79,3 +79,17 @@ fn sums_of_squares_are_recognised() {
     assert_eq!(squares.map(is_squares), [true; 5]);
     assert_eq!(others.map(is_squares), [false; 8]);
 }
+
+#[test]
+fn a_sum_of_derivatives_takes_one_pass_through_the_layers() {
+    let passes = |residual: &str| {
+        let source = format!(
+            "param k = 1; input x, z, t; learn f(a, b, c) = dense(8, tanh) |> dense(8, tanh) |> dense(1);
+            output u = f(x, z, t); minimize mean(({residual})^2);"
+        );
+        listing(&source, &["rows "]).matches("product<8 x count x 8>").count()
+    };
+    // The value, and the two slopes from which the curvatures follow, take one each.
+    assert_eq!(passes("diff(u, t) - k * (diff(diff(u, x), x) + diff(diff(u, z), z))"), 4);
+    assert_eq!(passes("diff(u, t) * diff(diff(u, x), x) * diff(diff(u, z), z)"), 6);
+}

@@ -26,8 +26,15 @@ enum Held {
     Number(Value),
     /// A condition, as all bits or none.
     Mask(Value),
-
+    /// A number with the opposite sign. Negating takes Cranelift three instructions, and most users need none.
+    Opposite(Value),
     Constant(f64),
+}
+
+impl Held {
+    fn with_sign(value: Value, is_opposite: bool) -> Held {
+        if is_opposite { Held::Opposite(value) } else { Held::Number(value) }
+    }
 }
 
 /// One copy of a body.
@@ -80,7 +87,11 @@ impl<'a, 'f> Body<'a, 'f> {
                 Step::Unary(unary, x) => self.unary(unary, x),
                 Step::Binary(binary, a, b) => self.binary(binary, a, b),
                 Step::MultiplyAdd(a, b, c) => {
-                    let [a, b, c] = [a, b, c].map(|operand| self.number(operand));
+                    let [(a, first), (b, second), (c, third)] =
+                        [a, b, c].map(|operand| self.signed(operand));
+                    // These negations become part of the instruction.
+                    let a = if first != second { self.builder.ins().fneg(a) } else { a };
+                    let c = if third { self.builder.ins().fneg(c) } else { c };
                     Held::Number(self.multiply_add(a, b, c))
                 }
                 Step::Select(condition, then, otherwise) => {
@@ -215,11 +226,23 @@ impl<'a, 'f> Body<'a, 'f> {
     fn number(&mut self, register: Register) -> Value {
         match self.registers[register] {
             Held::Number(value) => value,
+            Held::Opposite(value) => {
+                let sign = self.constant(-0.0);
+                self.builder.ins().bxor(value, sign)
+            }
             Held::Constant(value) => self.constant(value),
             Held::Mask(mask) => {
                 let one = self.constant(1.0);
                 self.builder.ins().band(mask, one)
             }
+        }
+    }
+
+    /// A number, and whether the register is its opposite.
+    fn signed(&mut self, register: Register) -> (Value, bool) {
+        match self.registers[register] {
+            Held::Opposite(value) => (value, true),
+            _ => (self.number(register), false),
         }
     }
 
@@ -230,7 +253,7 @@ impl<'a, 'f> Body<'a, 'f> {
         if let Some(&mask) = self.masks.get(&register) {
             return mask;
         }
-        let (value, zero) = (self.number(register), self.constant(0.0));
+        let (value, zero) = (self.signed(register).0, self.constant(0.0));
         let mask = self.compare(FloatCC::NotEqual, value, zero);
         *self.masks.entry(register).or_insert(mask)
     }
@@ -250,9 +273,9 @@ impl<'a, 'f> Body<'a, 'f> {
     }
 
     fn unary(&mut self, unary: Unary, operand: Register) -> Held {
-        let x = self.number(operand);
+        let (x, (plain, is_opposite)) = (self.number(operand), self.signed(operand));
         Held::Number(match unary {
-            Unary::Negate => self.builder.ins().fneg(x),
+            Unary::Negate => return Held::with_sign(plain, !is_opposite),
             Unary::Abs => self.builder.ins().fabs(x),
             Unary::Sqrt => self.builder.ins().sqrt(x),
             Unary::Taint => self.builder.ins().fsub(x, x),
@@ -269,14 +292,25 @@ impl<'a, 'f> Body<'a, 'f> {
     }
 
     fn binary(&mut self, binary: Binary, first: Register, second: Register) -> Held {
-        // Cranelift drops whichever of the two forms goes unused.
+        // Cranelift drops the forms that go unused.
         let [a, b] = [first, second].map(|operand| self.number(operand));
         let masks = |this: &mut Self| [first, second].map(|operand| this.mask(operand));
+        let [(x, opposite_x), (y, opposite_y)] =
+            [first, second].map(|operand| self.signed(operand));
         match binary {
-            Binary::Add => Held::Number(self.builder.ins().fadd(a, b)),
-            Binary::Subtract => Held::Number(self.builder.ins().fsub(a, b)),
-            Binary::Multiply => Held::Number(self.builder.ins().fmul(a, b)),
-            Binary::Divide => Held::Number(self.builder.ins().fdiv(a, b)),
+            Binary::Add | Binary::Subtract if opposite_y == (binary == Binary::Add) => {
+                Held::Number(self.builder.ins().fsub(a, y))
+            }
+            Binary::Add | Binary::Subtract if opposite_x => {
+                Held::Number(self.builder.ins().fsub(y, x))
+            }
+            Binary::Add | Binary::Subtract => Held::Number(self.builder.ins().fadd(x, y)),
+            Binary::Multiply => {
+                Held::with_sign(self.builder.ins().fmul(x, y), opposite_x != opposite_y)
+            }
+            Binary::Divide => {
+                Held::with_sign(self.builder.ins().fdiv(x, y), opposite_x != opposite_y)
+            }
             Binary::Absorb => {
                 let [first, second] = masks(self);
                 let (neither_zero, product) =

@@ -6,6 +6,7 @@ mod algebra;
 mod build;
 mod expansions;
 mod interpret;
+mod merge;
 mod op;
 mod reads;
 mod roots;

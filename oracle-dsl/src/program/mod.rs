@@ -54,6 +54,12 @@ pub fn assemble(
     equations: &mut Equations,
     exports: Vec<exports::Planned>,
 ) -> (Vec<Vec<Instruction>>, Vec<Export>) {
+    // Merging makes new shared values, so it comes before their layout.
+    let Equations { graph, objective, .. } = equations;
+    graph.merge_products(objective.terms.iter_mut().map(|term| &mut term.value).collect());
+    if let Some(squares) = &mut objective.squares {
+        graph.merge_products(squares.residuals.iter_mut().map(|(_, value)| value).collect());
+    }
     let shared = SharedValues::new(
         equations,
         if model.processes.is_empty() { ROW_LANES } else { PAIR_LANES },

@@ -46,48 +46,60 @@ impl Method for Turned {
         let (lanes, mut panel) =
             (Vector::<S, T>::LEN, MaybeUninit::<[Vector<S, T>; 2 * DEPTH]>::uninit());
         let (panel, width) = (panel.as_mut_ptr().cast::<T>(), 2 * lanes);
-        let (whole, mut shape) = (p.columns / width * width, p.shape);
-        (shape.form, shape.columns, shape.b_step) = (Form::Broadcast, Size::Fixed(width), width);
-        let multiply = super::product::kernel::<S, T>(&shape);
+        // A last vector that is mostly empty would cost more than adding up lanes.
+        let turned =
+            p.columns - if 2 * (p.columns % lanes) < lanes { p.columns % lanes } else { 0 };
+        let mut shape = Product { form: Form::Broadcast, b_step: width, ..p.shape };
         // SAFETY: the depth is a whole number of vectors, and all of the panel that the product reads is written first.
         unsafe {
-            for (column, first) in (0..whole)
-                .step_by(width)
-                .flat_map(|column| (0..p.depth).step_by(DEPTH).map(move |first| (column, first)))
-            {
-                let depth = DEPTH.min(p.depth - first);
-                for (half, k) in (0..depth).step_by(lanes).flat_map(|k| [(0, k), (lanes, k)]) {
-                    transpose::<S, T>(
-                        simd,
-                        (p.b.add((column + half) * p.shape.b_step + first + k), p.shape.b_step),
-                        (panel.add(k * width + half), width),
-                    );
+            let mut column = 0;
+            while column < turned {
+                let columns = width.min(turned - column);
+                shape.columns = Size::Fixed(columns);
+                let multiply = super::product::kernel::<S, T>(&shape);
+                let mut first = 0;
+                while first < p.depth {
+                    let depth = DEPTH.min(p.depth - first);
+                    for half in (0..columns.div_ceil(lanes)).map(|half| half * lanes) {
+                        let from = p.b.add((column + half) * p.shape.b_step + first);
+                        for k in (0..depth / lanes).map(|square| square * lanes) {
+                            let to = (panel.add(k * width + half), width);
+                            transpose::<S, T>(
+                                simd,
+                                (from.add(k), p.shape.b_step),
+                                columns - half,
+                                to,
+                            );
+                        }
+                    }
+                    multiply(&shape, depth, p.a.add(first), panel, p.bias, p.c.add(column));
+                    first += DEPTH;
                 }
-                multiply(&shape, depth, p.a.add(first), panel, p.bias, p.c.add(column));
+                column += width;
             }
-            if whole < p.columns {
-                let rest = Product { columns: Size::Fixed(p.columns - whole), ..p.shape };
-                entry::<S, T, Tiles<true>>(
-                    &rest,
-                    p.depth,
-                    p.a,
-                    p.b.add(whole * rest.b_step),
-                    p.bias,
-                    p.c.add(whole),
-                );
+            if turned < p.columns {
+                let rest = Product { columns: Size::Fixed(p.columns - turned), ..p.shape };
+                let (b, c) = (p.b.add(turned * rest.b_step), p.c.add(turned));
+                entry::<S, T, Tiles<true>>(&rest, p.depth, p.a, b, p.bias, c);
             }
         }
     }
 }
 
 /// A square of as many vectors as each has lanes. Each side has its start, and the step from row to row.
+/// Past the rows that are `left`, the last is repeated.
 #[inline(always)]
 #[allow(clippy::needless_range_loop)]
-unsafe fn transpose<S: Simd, T: Real>(simd: S, from: (*const T, usize), to: (*mut T, usize)) {
+unsafe fn transpose<S: Simd, T: Real>(
+    simd: S,
+    from: (*const T, usize),
+    left: usize,
+    to: (*mut T, usize),
+) {
     let (lanes, mut rows) = (Vector::<S, T>::LEN, [Vector::<S, T>::splat(simd, T::ZERO); 16]);
     for row in 0..lanes {
         // SAFETY: the caller gives the square.
-        rows[row] = unsafe { load(simd, from.0.add(row * from.1)) };
+        rows[row] = unsafe { load(simd, from.0.add(row.min(left - 1) * from.1)) };
     }
     for _ in 0..lanes.ilog2() {
         let before = rows;

@@ -188,7 +188,9 @@ fn product_kernel<T: Real>(level: Level, shape: &Product) -> ProductKernel<T> {
             (Form::Broadcast, ..) => product::kernel::<S, T>(shape),
 
             (Form::Dots, _) if shape.addend == Addend::Accumulate && shape.depth == Size::Count => {
-                if shape.rows.min(shape.columns.given(0)) >= 64 {
+                // Adding up the lanes of the widest vectors costs as much as turning a narrow factor.
+                let fewest = if size_of::<Vector<S, T>>() == 64 { 16 } else { 64 };
+                if shape.rows >= 64 && shape.columns.given(0) >= fewest {
                     entry::<S, T, dots::Turned>
                 } else {
                     entry::<S, T, dots::Tiles<true>>

@@ -323,7 +323,7 @@ fn powers_match_libm() {
 #[test]
 fn weight_gradients_of_wide_layers_match_plain_loops() {
     for (level, columns) in
-        levels().into_iter().flat_map(|level| (64..100).map(move |columns| (level, columns)))
+        levels().into_iter().flat_map(|level| (16..100).map(move |columns| (level, columns)))
     {
         let sizes = [64 + columns % 7, columns, SLACK * (1 + columns % 13)];
         check_product::<f64>(level, Form::Dots, Addend::Accumulate, sizes);
