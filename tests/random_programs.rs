@@ -189,7 +189,8 @@ fn least_squares_ends_where_the_gradient_vanishes() {
 #[test]
 fn sums_of_derivatives_keep_their_values_and_gradients() {
     let residuals = [
-        "ux + uz",
+        "ux + uz + 1e12 * k * (p - 101325)",
+        "(ux + uz + sin(uxx + uzz)) * (1 + uxz / k)",
         "uz - k * uxx + u * ux",
         "-(2 * uxx - uz) * k - 0.3 * (uzz - x)",
         "uz - uxx + sin(uxx + uzz)",
@@ -198,16 +199,17 @@ fn sums_of_derivatives_keep_their_values_and_gradients() {
     ];
     let data = common::table([
         ("x", common::spaced(-1.0, 2.0, 11)),
+        ("p", vec![101325.0; 11]),
         ("z", common::map(&common::spaced(0.0, 9.0, 11), f64::sin)),
     ]);
     for (residual, (activation, scaling)) in residuals.into_iter().flat_map(|residual| {
         [("tanh", "none"), ("softplus", "standard"), ("sin", "standard")].map(|it| (residual, it))
     }) {
         let source = format!(
-            "param k = 0.7; input x, z;
+            "param k = 0.7; input x, z, p;
             learn f(a, b) = dense(5, {activation}) |> dense(6, {activation}) |> dense(5, tanh) |> dense(1);
             learn g(a) = dense(5, {activation}) |> dense(1) where bounded(0, 2);
-            let u = f(x, z); let ux = diff(u, x); let uz = diff(u, z); let uxx = diff(ux, x); let uzz = diff(uz, z);
+            let u = f(x, z); let ux = diff(u, x); let uz = diff(u, z); let uxx = diff(ux, x); let uzz = diff(uz, z); let uxz = diff(ux, z);
             output r = {residual}; minimize mean(r^2);
             train {{ scaling = {scaling}; split = none; optimizer = lbfgs(iterations = 1); }}"
         );

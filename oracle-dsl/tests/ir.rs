@@ -91,5 +91,6 @@ fn a_sum_of_derivatives_takes_one_pass_through_the_layers() {
     };
     // The value, and the two slopes from which the curvatures follow, take one each.
     assert_eq!(passes("diff(u, t) - k * (diff(diff(u, x), x) + diff(diff(u, z), z))"), 4);
+    assert_eq!(passes("diff(u, t) - diff(diff(u, x), x) / k - exp(k) * diff(diff(u, z), z)"), 4);
     assert_eq!(passes("diff(u, t) * diff(diff(u, x), x) * diff(diff(u, z), z)"), 6);
 }

@@ -221,6 +221,7 @@ impl Assembler<'_> {
 
         for (&id, &cotangent) in shared.iter().zip(&found[own.len()..]) {
             let offset = self.shared.offset(graph, id);
+            // Active values and totals have room in the sums, and were laid out before any stage.
             assert!(offset < self.shared.layout().totals.end, "a cotangent would be lost");
             for value in summands(graph, cotangent) {
                 draft.add_to_sums(graph, value, offset, request.derivative);
