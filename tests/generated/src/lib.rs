@@ -1,5 +1,7 @@
 //! Many models as generated Rust. It must do without `unsafe`, and document all that it declares.
 
+// A build in release need not wait for them.
+#![cfg(any(test, debug_assertions))]
 #![forbid(unsafe_code)]
 #![deny(missing_docs)]
 
