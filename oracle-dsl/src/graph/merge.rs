@@ -71,9 +71,7 @@ impl Graph {
         if nodes.iter().filter_map(|&id| self.linear_in(id)).all(|[of, _]| matrices.insert(of)) {
             return sums;
         }
-        let mut users = FxHashMap::default();
-        let operands = nodes.iter().flat_map(|&id| self.op(id).operands());
-        operands.chain(roots).for_each(|&id| *users.entry(id).or_default() += 1);
+        let users = self.users(nodes.iter().copied(), roots);
         let mut search = Search { graph: self, users, opened: FxHashSet::default() };
         for &id in nodes.iter().rev() {
             if matches!(search.graph.op(id), Op::Binary(Binary::Add | Binary::Subtract, _))

@@ -140,6 +140,14 @@ impl Graph {
         order
     }
 
+    /// How often each node is an operand of one of `nodes`, or among `roots`.
+    pub fn users(&self, nodes: impl Iterator<Item = Id>, roots: &[Id]) -> FxHashMap<Id, usize> {
+        let mut users = FxHashMap::default();
+        let operands = nodes.flat_map(|id| self.op(id).operands());
+        operands.chain(roots).for_each(|&id| *users.entry(id).or_default() += 1);
+        users
+    }
+
     /// The leaves of the given kinds that `roots` depend on.
     pub fn leaves(&self, roots: &[Id], kinds: Reads) -> Vec<(Id, Leaf)> {
         let nodes = self.reachable(roots, |id| !self.reads(id, kinds));

@@ -24,12 +24,8 @@ struct Search<'a> {
 
 /// The gates by the node that each computes. The nodes within them are taken out of `nodes`.
 pub fn find(setting: &Setting, roots: &[Id], nodes: &mut Vec<Id>) -> FxHashMap<Id, Gate> {
-    let mut search = Search { setting, users: FxHashMap::default() };
-    let operands = nodes
-        .iter()
-        .filter(|id| !setting.given.contains_key(id))
-        .flat_map(|&id| setting.graph.op(id).operands());
-    operands.chain(roots).for_each(|&id| *search.users.entry(id).or_default() += 1);
+    let computed = nodes.iter().copied().filter(|id| !setting.given.contains_key(id));
+    let search = Search { setting, users: setting.graph.users(computed, roots) };
     let (mut gates, mut within) = (FxHashMap::default(), FxHashSet::default());
     for &id in nodes.iter().filter(|&&id| setting.graph.width(id) > 1) {
         if let Some((gate, inner)) = search.gate(id) {

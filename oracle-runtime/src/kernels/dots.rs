@@ -60,18 +60,8 @@ impl Method for Turned {
                 let mut first = 0;
                 while first < p.depth {
                     let depth = DEPTH.min(p.depth - first);
-                    for half in (0..columns.div_ceil(lanes)).map(|half| half * lanes) {
-                        let from = p.b.add((column + half) * p.shape.b_step + first);
-                        for k in (0..depth / lanes).map(|square| square * lanes) {
-                            let to = (panel.add(k * width + half), width);
-                            transpose::<S, T>(
-                                simd,
-                                (from.add(k), p.shape.b_step),
-                                columns - half,
-                                to,
-                            );
-                        }
-                    }
+                    let from = (p.b.add(column * p.shape.b_step + first), p.shape.b_step);
+                    turn::<S, T>(simd, from, [columns, depth], (panel, width));
                     multiply(&shape, depth, p.a.add(first), panel, p.bias, p.c.add(column));
                     first += DEPTH;
                 }
@@ -81,6 +71,26 @@ impl Method for Turned {
                 let rest = Product { columns: Size::Fixed(p.columns - turned), ..p.shape };
                 let (b, c) = (p.b.add(turned * rest.b_step), p.c.add(turned));
                 entry::<S, T, Tiles<true>>(&rest, p.depth, p.a, b, p.bias, c);
+            }
+        }
+    }
+}
+
+/// Transposes `rows` runs of `length` values, square by square.
+#[inline(always)]
+unsafe fn turn<S: Simd, T: Real>(
+    simd: S,
+    from: (*const T, usize),
+    [rows, length]: [usize; 2],
+    to: (*mut T, usize),
+) {
+    let lanes = Vector::<S, T>::LEN;
+    for row in (0..rows.div_ceil(lanes)).map(|square| square * lanes) {
+        for k in (0..length / lanes).map(|square| square * lanes) {
+            // SAFETY: the caller gives the runs, and room for whole squares.
+            unsafe {
+                let (source, target) = (from.0.add(row * from.1 + k), to.0.add(k * to.1 + row));
+                transpose::<S, T>(simd, (source, from.1), rows - row, (target, to.1));
             }
         }
     }
